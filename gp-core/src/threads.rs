@@ -1,0 +1,66 @@
+//! When and how work is split over the threads of the current rayon pool.
+//!
+//! Splits depend on the size of the job and of the pool alone, never on scheduling, so results
+//! repeat bit for bit. Without the `parallel` feature everything runs on the calling thread.
+
+#[cfg(feature = "parallel")]
+use rayon::prelude::*;
+
+/// Floating-point operations that pay for waking one more thread.
+const WORK_PER_THREAD: f64 = 8e6;
+
+/// How many threads a job of about `flops` operations should use.
+pub fn for_work(flops: f64) -> usize {
+    let wanted = (flops / WORK_PER_THREAD) as usize;
+    if wanted < 2 { 1 } else { wanted.min(available()) }
+}
+
+/// The size of the current pool.
+pub fn available() -> usize {
+    #[cfg(feature = "parallel")]
+    return rayon::current_num_threads();
+    #[cfg(not(feature = "parallel"))]
+    1
+}
+
+/// [`for_work`], as faer takes it.
+pub fn par(flops: f64) -> faer::Par {
+    match for_work(flops) {
+        #[cfg(feature = "parallel")]
+        threads @ 2.. => faer::Par::rayon(threads),
+        _ => faer::Par::Seq,
+    }
+}
+
+/// Runs two jobs, side by side if a thread is free.
+pub fn join<A: Send, B: Send>(
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    #[cfg(feature = "parallel")]
+    return rayon::join(a, b);
+    #[cfg(not(feature = "parallel"))]
+    (a(), b())
+}
+
+/// Maps independent, sizeable jobs over the pool, keeping their order.
+pub fn map<I: Send, O: Send>(
+    items: impl IntoIterator<Item = I>,
+    job: impl Fn(I) -> O + Send + Sync,
+) -> Vec<O> {
+    let items: Vec<I> = items.into_iter().collect();
+    #[cfg(feature = "parallel")]
+    if items.len() > 1 && available() > 1 {
+        return items.into_par_iter().map(job).collect();
+    }
+    items.into_iter().map(job).collect()
+}
+
+/// [`map`] for jobs that may be too small for threads: `flops` is the work of all together.
+pub fn map_sized<I: Send, O: Send>(
+    flops: f64,
+    items: impl IntoIterator<Item = I>,
+    job: impl Fn(I) -> O + Send + Sync,
+) -> Vec<O> {
+    if for_work(flops) > 1 { map(items, job) } else { items.into_iter().map(job).collect() }
+}
