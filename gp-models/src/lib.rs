@@ -1,0 +1,29 @@
+//! Gaussian-process surrogates for performance-sensitive code.
+//!
+//! ```
+//! use gp_models::prelude::*;
+//!
+//! let x: Vec<[f64; 1]> = (0..12).map(|i| [f64::from(i) / 11.0]).collect();
+//! let y: Vec<f64> = x.iter().map(|x| (6.0 * x[0]).sin()).collect();
+//!
+//! let gp = SingleTaskGp::fit(&x, &y)?;
+//! let p = gp.predict(&[[0.25]])?;
+//! assert!((p.mean()[0] - 1.5_f64.sin()).abs() < 3.0 * p.variance()[0].sqrt());
+//! # Ok::<(), gp_models::Error>(())
+//! ```
+//!
+//! Everything that goes in or comes out is on the user's scale, noise variances included.
+
+extern crate self as gp_models;
+
+pub mod exact;
+pub mod model;
+pub mod models;
+pub mod posterior;
+pub mod prelude;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use gp_core::{Error, Real, Result, delegate_params, faer, serde, typenum, vectorize};
+pub use gp_core::{covariance, fit, kernel, likelihood, linalg, mean, params, prior};
+pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, transform};

@@ -1,0 +1,66 @@
+use gp_core::Result;
+use gp_core::kernel::{Kernel, Rbf, assert_widths_agree};
+use gp_core::prior::LogNormal;
+use gp_core::rows::Rows;
+
+use super::{Model, Observations};
+
+/// An unfitted model: options that become a [`Model`] once they meet data.
+pub trait Builder: Sized {
+    /// What it builds.
+    type Model: Model;
+
+    /// The number of input columns, if the kernel's type fixes it.
+    const WIDTH: Option<usize> = None;
+
+    /// The model with its hyperparameters fitted to `data`.
+    fn fit_to(self, data: &Observations<'_>) -> Result<Self::Model>;
+
+    /// The model on `data` with its hyperparameters as given. Transforms still learn their statistics.
+    fn build_on(self, data: &Observations<'_>) -> Result<Self::Model>;
+
+    /// [`Self::fit_to`] for plain rows and outcomes.
+    fn fit<X: Rows>(self, x: X, y: impl Rows) -> Result<Self::Model> {
+        const { assert_widths_agree(Self::WIDTH, X::WIDTH) };
+        self.fit_to(&Observations::new(&x, &y)?)
+    }
+
+    /// [`Self::build_on`] for plain rows and outcomes.
+    fn build<X: Rows>(self, x: X, y: impl Rows) -> Result<Self::Model> {
+        const { assert_widths_agree(Self::WIDTH, X::WIDTH) };
+        self.build_on(&Observations::new(&x, &y)?)
+    }
+}
+
+/// A kernel, or a description of one that waits to learn the number of columns.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel",
+    note = "wrap a `Profile` in `Stationary::new(..)` and a `PairFunction` in `Pointwise::new(..)`"
+)]
+pub trait KernelRecipe {
+    /// The kernel that it makes.
+    type Kernel: Kernel;
+
+    /// The kernel for transformed rows of `width` columns.
+    fn kernel_for(self, width: usize) -> Result<Self::Kernel>;
+}
+
+impl<K: Kernel> KernelRecipe for K {
+    type Kernel = K;
+
+    fn kernel_for(self, _: usize) -> Result<K> {
+        Ok(self)
+    }
+}
+
+/// The default kernel: `Rbf::dimension_scaled` on all columns.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DimensionScaledRbf;
+
+impl KernelRecipe for DimensionScaledRbf {
+    type Kernel = Rbf<LogNormal>;
+
+    fn kernel_for(self, width: usize) -> Result<Self::Kernel> {
+        Ok(Rbf::dimension_scaled(width))
+    }
+}

@@ -1,0 +1,28 @@
+//! What all models share. An ability that a model lacks is a trait that it does not implement.
+//!
+//! | trait | gives |
+//! |---|---|
+//! | [`Builder`], [`Configure`] | options, then a model from data |
+//! | [`Model`], [`Predict`] | marginals and joint posteriors |
+//! | [`Differentiable`], [`Predictor`] | one point at a time, with gradients, without allocating |
+//! | [`Condition`] | new observations with no refit |
+//! | [`Persist`] | saving and loading |
+
+mod builder;
+mod condition;
+mod observations;
+mod persist;
+mod predict;
+mod predictor;
+mod query;
+mod setup;
+
+pub use builder::{Builder, DimensionScaledRbf, KernelRecipe};
+pub use condition::Condition;
+pub use observations::Observations;
+pub use persist::Persist;
+pub use predict::{Model, Predict, Prediction};
+pub(crate) use predictor::check_point;
+pub use predictor::{Differentiable, Marginal, Predictor};
+pub use query::{ObservationNoise, Query};
+pub use setup::{Configure, Setup};

@@ -1,0 +1,150 @@
+use std::sync::Arc;
+
+use faer::MatRef;
+use gp_core::rows::Rows;
+use gp_core::{Error, Result, threads};
+
+use super::Query;
+use crate::posterior::{Posterior, Tracked};
+
+/// A distribution over functions from `d` inputs to `m` outputs. Predicting never changes it.
+///
+/// Implement this; call [`Predict`], which takes any kind of rows.
+pub trait Model: Send + Sync {
+    /// The number of columns in a query.
+    fn input_width(&self) -> usize;
+
+    /// The number of outputs.
+    fn output_count(&self) -> usize;
+
+    /// Each point's own mean and variances, without forming a joint covariance. `x` is unchecked.
+    fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction>;
+
+    /// The joint posterior at all points of the unchecked `x`, with a tape for its pullback if the
+    /// model is [`Differentiable`](super::Differentiable).
+    fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>>;
+}
+
+macro_rules! model_behind_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<M: Model + ?Sized> Model for $pointer {
+            fn input_width(&self) -> usize {
+                M::input_width(self)
+            }
+            fn output_count(&self) -> usize {
+                M::output_count(self)
+            }
+            fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
+                M::marginals(self, x, query)
+            }
+            fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
+                M::joint(self, x, query)
+            }
+        }
+    )*};
+}
+model_behind_pointer!(&M, Box<M>, Arc<M>);
+
+/// The ways to query any [`Model`].
+pub trait Predict: Model {
+    /// Each point's mean and variance, latent and noisy. Long queries stream through fixed buffers.
+    fn predict(&self, x: impl Rows) -> Result<Prediction> {
+        self.predict_with(x, &Query::default())
+    }
+
+    /// [`Self::predict`] for some outputs, or with given variances as the noise.
+    fn predict_with(&self, x: impl Rows, query: &Query) -> Result<Prediction> {
+        self.marginals(x.table("x")?.view(), query)
+    }
+
+    /// The joint distribution of the latent function at all the points.
+    fn posterior(&self, x: impl Rows) -> Result<Posterior<'static>> {
+        self.posterior_with(x, &Query::default())
+    }
+
+    /// [`Self::posterior`] for some outputs, or with observation noise.
+    fn posterior_with(&self, x: impl Rows, query: &Query) -> Result<Posterior<'static>> {
+        Ok(self.joint(x.table("x")?.view(), query)?.detach())
+    }
+
+    /// A separate posterior for each set of points, computed in parallel.
+    fn posteriors<X: Rows + Sync>(
+        &self,
+        batches: &[X],
+        query: &Query,
+    ) -> Result<Vec<Posterior<'static>>> {
+        /// The least that a posterior costs, in floating-point operations.
+        const FLOPS_EACH: f64 = 2e5;
+        let flops = FLOPS_EACH * batches.len() as f64;
+        threads::map_sized(flops, batches, |x| self.posterior_with(x, query)).into_iter().collect()
+    }
+
+    /// [`Self::posterior_with`], keeping what is needed to differentiate it by `x`.
+    fn tracked_posterior(&self, x: impl Rows, query: &Query) -> Result<Tracked<'_>>
+    where
+        Self: super::Differentiable,
+    {
+        let x = x.table("x")?;
+        Ok(Tracked::new(self.joint(x.view(), query)?, x.view().shape()))
+    }
+}
+
+impl<M: Model + ?Sized> Predict for M {}
+
+/// Marginal moments on the user's scale. Entry `point * outputs + output` of each slice belongs
+/// to that point and output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    outputs: usize,
+    mean: Vec<f64>,
+    variance: Vec<f64>,
+    noisy_variance: Vec<f64>,
+}
+
+impl Prediction {
+    /// Gathers the moments of `outputs` outputs, refusing any that are not finite.
+    pub fn new(
+        outputs: usize,
+        mean: Vec<f64>,
+        variance: Vec<f64>,
+        noisy_variance: Vec<f64>,
+    ) -> Result<Self> {
+        Error::check_size(
+            "mean",
+            "entries",
+            mean.len().next_multiple_of(outputs.max(1)),
+            mean.len(),
+        )?;
+        Error::check_computed("predicted mean", &mean)?;
+        for variances in [&variance, &noisy_variance] {
+            Error::check_size("variance", "entries", mean.len(), variances.len())?;
+            Error::check_computed("predicted variance", variances)?;
+        }
+        Ok(Self { outputs: outputs.max(1), mean, variance, noisy_variance })
+    }
+
+    /// The number of points.
+    pub fn points(&self) -> usize {
+        self.mean.len() / self.outputs
+    }
+
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    /// The mean of the latent function.
+    pub fn mean(&self) -> &[f64] {
+        &self.mean
+    }
+
+    /// The variance of the latent function, never negative.
+    pub fn variance(&self) -> &[f64] {
+        &self.variance
+    }
+
+    /// The variance of a new observation: of the latent function and the noise together.
+    pub fn noisy_variance(&self) -> &[f64] {
+        &self.noisy_variance
+    }
+}

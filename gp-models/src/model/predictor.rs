@@ -1,0 +1,73 @@
+use faer::MatRef;
+use gp_core::rows::{check_finite, check_indices};
+use gp_core::transform::Moments;
+use gp_core::{Error, Result};
+
+use super::Model;
+
+/// The latent function at one point, on the user's scale.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Marginal {
+    /// Its mean.
+    pub mean: f64,
+    /// Its variance, without observation noise.
+    pub variance: f64,
+}
+
+impl Marginal {
+    /// Takes the gradients of a latent mean and variance through an outcome map's `moments`.
+    pub(crate) fn on_user_scale(
+        moments: Moments,
+        mean_gradient: &mut [f64],
+        variance_gradient: &mut [f64],
+    ) -> Result<Self> {
+        for (mean, variance) in mean_gradient.iter_mut().zip(variance_gradient.iter_mut()) {
+            let chain =
+                |[by_mean, by_variance]: [f64; 2]| by_mean * *mean + by_variance * *variance;
+            (*mean, *variance) = (chain(moments.mean_slopes), chain(moments.variance_slopes));
+        }
+        Error::check_computed("gradient of the mean", mean_gradient)?;
+        Error::check_computed("gradient of the variance", variance_gradient)?;
+        Ok(Self { mean: moments.mean, variance: moments.variance })
+    }
+}
+
+/// A model with derivatives by its query: through a [`Predictor`] for one point, and through
+/// [`Predict::tracked_posterior`](super::Predict::tracked_posterior) for several.
+#[diagnostic::on_unimplemented(message = "`{Self}` has no derivatives by its inputs")]
+pub trait Differentiable: Model {
+    /// The buffers of one thread.
+    type Predictor<'m>: Predictor + Send
+    where
+        Self: 'm;
+
+    /// A predictor of the first output. Share the model between threads, and give each its own.
+    fn predictor(&self) -> Self::Predictor<'_>;
+}
+
+/// The hot loop: one output at one point at a time, with no allocation.
+pub trait Predictor {
+    /// The latent mean and variance at `x`.
+    fn at(&mut self, x: &[f64]) -> Result<Marginal>;
+
+    /// [`Self::at`], also writing the derivatives of the mean and the variance by each entry of `x`.
+    fn with_gradients(
+        &mut self,
+        x: &[f64],
+        mean_gradient: &mut [f64],
+        variance_gradient: &mut [f64],
+    ) -> Result<Marginal>;
+
+    /// Makes later calls predict this output.
+    fn select_output(&mut self, output: usize) -> Result<()> {
+        check_indices("output", &[output], 1)
+    }
+}
+
+/// A point as a checked matrix of one row.
+#[inline]
+pub(crate) fn check_point(x: &[f64], width: usize) -> Result<MatRef<'_, f64>> {
+    Error::check_size("x", "columns", width, x.len())?;
+    let row = MatRef::from_row_major_slice(x, 1, width);
+    check_finite("x", row).map(|()| row)
+}

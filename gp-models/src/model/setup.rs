@@ -1,0 +1,157 @@
+use faer::MatRef;
+use gp_core::fit::Fit;
+use gp_core::kernel::{Kernel, Role};
+use gp_core::params::Named;
+use gp_core::transform::{
+    InputTransform, InputTransforms, Normalize, OutcomeTransform, OutcomeTransforms,
+};
+use gp_core::{Error, Result};
+
+use super::KernelRecipe;
+
+/// The options that every builder has; [`Configure`] sets them.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// Whether to normalise first; `None` until the caller says.
+    normalize: Option<bool>,
+    bounds: Option<Vec<(f64, f64)>>,
+    input_steps: Vec<InputTransform>,
+    outcome_steps: Option<Vec<OutcomeTransform>>,
+    pub(crate) fit: Fit,
+}
+
+/// The transforms and fit options of any builder.
+///
+/// By default continuous inputs are normalised to `[0, 1]` and outcomes standardised, since the
+/// default priors assume both. Choosing a transform replaces the default on its side.
+pub trait Configure: Sized {
+    /// The options behind these methods.
+    fn setup(&mut self) -> &mut Setup;
+
+    /// Normalises the continuous columns before any other step. This is the default; saying so
+    /// confirms that lengths set on the kernel are fractions of each column's range.
+    fn normalize(mut self) -> Self {
+        self.setup().normalize = Some(true);
+        self
+    }
+
+    /// Normalises by the search space, one `(lower, upper)` a column, instead of by the data.
+    fn bounds(mut self, bounds: impl Into<Vec<(f64, f64)>>) -> Self {
+        self.setup().bounds = Some(bounds.into());
+        self
+    }
+
+    /// Does not normalise, so that lengths are in the data's own units.
+    fn raw_inputs(mut self) -> Self {
+        self.setup().normalize = Some(false);
+        self
+    }
+
+    /// Appends a step to the input transforms.
+    fn input_transform(mut self, step: impl Into<InputTransform>) -> Self {
+        self.setup().input_steps.push(step.into());
+        self
+    }
+
+    /// Appends a standardisation to the outcome transforms.
+    fn standardize(self) -> Self {
+        self.outcome_transform(OutcomeTransform::standardize())
+    }
+
+    /// Leaves outcomes as they are.
+    fn raw_outcomes(mut self) -> Self {
+        self.setup().outcome_steps = Some(Vec::new());
+        self
+    }
+
+    /// Appends a step to the outcome transforms.
+    fn outcome_transform(mut self, step: OutcomeTransform) -> Self {
+        self.setup().outcome_steps.get_or_insert_default().push(step);
+        self
+    }
+
+    /// Sets the optimiser, restarts, time budget and callback.
+    fn fit_options(mut self, fit: Fit) -> Self {
+        self.setup().fit = fit;
+        self
+    }
+}
+
+impl Configure for Setup {
+    fn setup(&mut self) -> &mut Setup {
+        self
+    }
+}
+
+impl Setup {
+    pub(crate) fn chose_inputs(&self) -> bool {
+        self.normalize.is_some() || !self.input_steps.is_empty()
+    }
+
+    /// The outcome steps, if the caller chose any or chose none.
+    pub(crate) fn outcome_steps(&self) -> Option<&[OutcomeTransform]> {
+        self.outcome_steps.as_deref()
+    }
+
+    /// Makes and checks the kernel, and learns the input transforms that suit it from `x`.
+    pub(crate) fn learn_inputs<R: KernelRecipe>(
+        &self,
+        recipe: R,
+        x: MatRef<'_, f64>,
+    ) -> Result<(R::Kernel, InputTransforms)> {
+        // Only the caller's own steps can change the width, which the kernel must know first.
+        let provisional = match self.input_steps.is_empty() {
+            true => None,
+            false => Some(self.learn_steps(&vec![Role::Continuous; x.ncols()], x)?),
+        };
+        let width = provisional.as_ref().map_or(x.ncols(), InputTransforms::output_width);
+        let kernel = recipe.kernel_for(width)?;
+        let roles = kernel.roles(width)?;
+        if let Some(name) = kernel.customised_length().filter(|_| !self.chose_inputs()) {
+            return Err(Error::AmbiguousUnits { name: format!("kernel.{name}") });
+        }
+        let transforms = match provisional {
+            Some(transforms) if width != x.ncols() => transforms,
+            _ => self.learn_steps(&roles, x)?,
+        };
+        Ok((kernel, transforms))
+    }
+
+    /// Learns the input transforms for columns with these roles.
+    pub(crate) fn learn_steps(
+        &self,
+        roles: &[Role],
+        x: MatRef<'_, f64>,
+    ) -> Result<InputTransforms> {
+        if self.normalize == Some(false) && self.bounds.is_some() {
+            return Err(Error::option(
+                "bounds",
+                "they are for normalising, which `raw_inputs` turns off",
+            ));
+        }
+        let mut steps = self.input_steps.clone();
+        let continuous: Vec<_> =
+            (0..roles.len()).filter(|&j| roles[j] == Role::Continuous).collect();
+        if self.normalize.unwrap_or(steps.is_empty() || self.bounds.is_some())
+            && !continuous.is_empty()
+        {
+            let mut step = Normalize::new().on(continuous);
+            if let Some(bounds) = &self.bounds {
+                step = step.bounds(bounds.clone());
+            }
+            steps.insert(0, step.into());
+        }
+        InputTransforms::learn(steps, x)
+    }
+
+    /// Learns the chosen outcome transforms, or else a standardisation.
+    pub(crate) fn learn_outcomes(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+    ) -> Result<OutcomeTransforms> {
+        let steps =
+            self.outcome_steps.clone().unwrap_or_else(|| vec![OutcomeTransform::standardize()]);
+        OutcomeTransforms::learn(steps, x, y)
+    }
+}

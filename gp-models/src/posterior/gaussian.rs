@@ -1,0 +1,379 @@
+use std::sync::{Arc, OnceLock};
+
+use faer::{Accum, Mat, MatRef};
+use gp_core::linalg::{Cholesky, Routines};
+use gp_core::special::{normal_cdf, normal_pdf, normal_quantile};
+use gp_core::{Error, Result};
+
+use super::{Distribution, Posterior, Tape, check_covariance_fits, no_tape};
+
+/// A covariance with structure, which is cheaper to sample than to form.
+pub trait StructuredCovariance: Send + Sync {
+    /// The diagonal.
+    fn variance(&self) -> Vec<f64>;
+    /// The whole matrix.
+    fn dense(&self) -> Result<Mat<f64>>;
+    /// The standard normal numbers that one sample needs.
+    fn base_count(&self) -> usize;
+    /// A zero-mean sample for each row of `base`.
+    fn correlate(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>>;
+}
+
+#[derive(Clone)]
+enum Spread {
+    Dense(Arc<Dense>),
+    Structured(Arc<dyn StructuredCovariance>),
+}
+
+struct Dense {
+    matrix: Mat<f64>,
+    root: OnceLock<Option<Cholesky>>,
+}
+
+/// A multivariate normal over points and outputs.
+#[derive(Clone)]
+pub struct Gaussian<'m> {
+    outputs: usize,
+    mean: Vec<f64>,
+    spread: Spread,
+    /// The size of the covariance's rounding errors, at which jitter starts.
+    rounding: f64,
+    pub(super) tape: Option<Tape<'m>>,
+}
+
+impl<'m> From<Gaussian<'m>> for Posterior<'m> {
+    fn from(gaussian: Gaussian<'m>) -> Self {
+        Self::Gaussian(gaussian)
+    }
+}
+
+impl<'m> Gaussian<'m> {
+    /// The normal with this point-major `mean` over `outputs` outputs, and the covariance whose
+    /// lower triangle is given. A negative variance is taken for a rounding error and set to 0.
+    pub fn new(outputs: usize, mean: Vec<f64>, mut covariance: Mat<f64>) -> Result<Self> {
+        Error::check_size("covariance", "rows", mean.len(), covariance.nrows())?;
+        Error::check_size("covariance", "columns", mean.len(), covariance.ncols())?;
+        mirror_lower(&mut covariance);
+        for j in 0..mean.len() {
+            Error::check_computed("posterior covariance", covariance.col_as_slice(j))?;
+            covariance[(j, j)] = covariance[(j, j)].max(0.0);
+        }
+        Self::with_spread(
+            outputs,
+            mean,
+            Spread::Dense(Arc::new(Dense { matrix: covariance, root: OnceLock::new() })),
+        )
+    }
+
+    /// The normal with this `mean` and a structured covariance.
+    pub fn structured(
+        outputs: usize,
+        mean: Vec<f64>,
+        covariance: impl StructuredCovariance + 'static,
+    ) -> Result<Self> {
+        Self::with_spread(outputs, mean, Spread::Structured(Arc::new(covariance)))
+    }
+
+    fn with_spread(outputs: usize, mean: Vec<f64>, spread: Spread) -> Result<Self> {
+        let outputs = outputs.max(1);
+        Error::check_size("mean", "entries", mean.len().next_multiple_of(outputs), mean.len())?;
+        Error::check_computed("posterior mean", &mean)?;
+        Ok(Self { outputs, mean, spread, rounding: 0.0, tape: None })
+    }
+
+    /// Says how large the covariance's rounding errors can be: the precision times the prior
+    /// variance that it was subtracted from. Sampling a singular covariance starts its jitter there.
+    pub fn with_rounding(self, rounding: f64) -> Self {
+        Self { rounding, ..self }
+    }
+
+    /// Attaches the model's pullback, which takes derivatives by the mean and by the covariance.
+    /// The latter need not be symmetric, and are `None` if all zero.
+    pub fn with_tape(
+        self,
+        tape: impl Fn(&[f64], Option<MatRef<'_, f64>>, &mut [f64]) -> Result<()> + Send + Sync + 'm,
+    ) -> Self {
+        Self { tape: Some(Arc::new(tape)), ..self }
+    }
+
+    /// Reads the entries as having this many outputs for each point.
+    pub fn regrouped(self, outputs: usize) -> Result<Self> {
+        let regrouped = Self::with_spread(outputs, self.mean, self.spread)?;
+        Ok(Self { rounding: self.rounding, tape: self.tape, ..regrouped })
+    }
+
+    pub(super) fn detach(self) -> Gaussian<'static> {
+        let Self { outputs, mean, spread, rounding, .. } = self;
+        Gaussian { outputs, mean, spread, rounding, tape: None }
+    }
+
+    /// The normal of `shift + scale ∘ self`.
+    pub(super) fn rescaled(self, shift: &[f64], scale: Vec<f64>) -> Result<Self> {
+        let mean = (0..shift.len()).map(|i| shift[i] + scale[i] * self.mean[i]).collect();
+        let mut scaled = match self.spread {
+            Spread::Dense(dense) => {
+                let mut matrix = Arc::try_unwrap(dense)
+                    .map_or_else(|shared| shared.matrix.clone(), |own| own.matrix);
+                scale_both_sides(&mut matrix, &scale);
+                Self::new(self.outputs, mean, matrix)?
+            }
+            Spread::Structured(inner) => {
+                Self::structured(self.outputs, mean, Rescaled { inner, scale: scale.clone() })?
+            }
+        };
+        scaled.rounding = scale.iter().fold(0.0, |largest, s| (s * self.rounding * s).max(largest));
+        let Some(tape) = self.tape else { return Ok(scaled) };
+        Ok(scaled.with_tape(move |by_mean, by_covariance, by_x| {
+            let by_mean: Vec<_> = by_mean.iter().zip(&scale).map(|(w, s)| w * s).collect();
+            let mut by_covariance = by_covariance.map(|weights| weights.to_owned());
+            by_covariance.iter_mut().for_each(|weights| scale_both_sides(weights, &scale));
+            tape(&by_mean, by_covariance.as_ref().map(Mat::as_ref), by_x)
+        }))
+    }
+
+    /// The normal of `offset + weights · outputs` at each point; `weights` has a row a new output.
+    pub(super) fn combine(&self, weights: MatRef<'_, f64>, offset: f64) -> Result<Self> {
+        check_covariance_fits(self.mean.len())?;
+        let mean =
+            mix_columns(row(&self.mean), weights).row(0).iter().map(|mean| mean + offset).collect();
+        let covariance = mix_both_sides(self.covariance()?.as_ref(), weights);
+        let combined = Self::new(weights.nrows(), mean, covariance)?;
+        let combined = combined.with_rounding(self.rounding * weights.squared_norm_l2());
+        let (Some(tape), back) = (self.tape.clone(), weights.transpose().to_owned()) else {
+            return Ok(combined);
+        };
+        Ok(combined.with_tape(move |by_mean, by_covariance, by_x| {
+            let by_mean: Vec<_> =
+                mix_columns(row(by_mean), back.as_ref()).row(0).iter().copied().collect();
+            let by_covariance = by_covariance.map(|weights| mix_both_sides(weights, back.as_ref()));
+            tape(&by_mean, by_covariance.as_ref().map(Mat::as_ref), by_x)
+        }))
+    }
+
+    /// The sum of two independent normals of the same shape.
+    pub(super) fn plus(self, other: Self) -> Result<Self> {
+        let mean = self.mean.iter().zip(&other.mean).map(|(a, b)| a + b).collect();
+        let sum = Self::new(self.outputs, mean, self.covariance()? + other.covariance()?)?;
+        let sum = sum.with_rounding(self.rounding + other.rounding);
+        let Some((first, second)) = self.tape.zip(other.tape) else { return Ok(sum) };
+        Ok(sum.with_tape(move |by_mean, by_covariance, by_x| {
+            first(by_mean, by_covariance, by_x)?;
+            second(by_mean, by_covariance, by_x)
+        }))
+    }
+
+    fn root<'a>(&self, dense: &'a Dense) -> Result<&'a Cholesky> {
+        let n = self.mean.len();
+        let largest = (0..n).fold(0.0, |largest, i| dense.matrix[(i, i)].max(largest));
+        let first = (largest * 1e-14).max(self.rounding).max(1e-300);
+        let factor = || {
+            let (mut root, mut jitters) =
+                (Cholesky::default(), (0..10).map(|k| first * 10_f64.powi(k)));
+            let mut attempt = |jitter: f64| {
+                root.factor(n, |mut l| {
+                    l.copy_from_triangular_lower(&dense.matrix);
+                    (0..n).for_each(|i| l[(i, i)] += jitter);
+                })
+            };
+            (attempt(0.0) || jitters.any(attempt)).then_some(root)
+        };
+        dense
+            .root
+            .get_or_init(factor)
+            .as_ref()
+            .ok_or(Error::NotPositiveDefinite { jitter: first * 1e9 })
+    }
+}
+
+impl Distribution for Gaussian<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.mean.len() / self.outputs, self.outputs)
+    }
+
+    fn mean(&self) -> Vec<f64> {
+        self.mean.clone()
+    }
+
+    fn variance(&self) -> Vec<f64> {
+        match &self.spread {
+            Spread::Dense(dense) => {
+                dense.matrix.diagonal().column_vector().iter().copied().collect()
+            }
+            Spread::Structured(structured) => structured.variance(),
+        }
+    }
+
+    fn covariance(&self) -> Result<Mat<f64>> {
+        match &self.spread {
+            Spread::Dense(dense) => Ok(dense.matrix.clone()),
+            Spread::Structured(structured) => structured.dense(),
+        }
+    }
+
+    fn quantile(&self, level: f64) -> Vec<f64> {
+        let z = normal_quantile(level);
+        self.mean
+            .iter()
+            .zip(self.variance())
+            .map(|(mean, variance)| mean + z * variance.sqrt())
+            .collect()
+    }
+
+    fn cdf_and_density(&self, values: &[f64]) -> Vec<(f64, f64)> {
+        let at = |((value, mean), variance): ((&f64, &f64), f64)| match variance.sqrt() {
+            0.0 => (f64::from(value >= mean), if value == mean { f64::INFINITY } else { 0.0 }),
+            deviation => (
+                normal_cdf((value - mean) / deviation),
+                normal_pdf((value - mean) / deviation) / deviation,
+            ),
+        };
+        values.iter().zip(&self.mean).zip(self.variance()).map(at).collect()
+    }
+
+    fn base_count(&self) -> usize {
+        match &self.spread {
+            Spread::Dense(_) => self.mean.len(),
+            Spread::Structured(structured) => structured.base_count(),
+        }
+    }
+
+    fn samples(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let mut samples = Mat::from_fn(base.nrows(), self.mean.len(), |_, j| self.mean[j]);
+        match &self.spread {
+            Spread::Dense(dense) => {
+                f64::matmul(
+                    samples.as_mut(),
+                    Accum::Add,
+                    base,
+                    self.root(dense)?.to_matrix().transpose(),
+                    1.0,
+                );
+            }
+            Spread::Structured(structured) => samples += structured.correlate(base)?,
+        }
+        Ok(samples)
+    }
+
+    fn pull_back_moments(
+        &self,
+        by_mean: &[f64],
+        by_covariance: Option<MatRef<'_, f64>>,
+        by_x: &mut [f64],
+    ) -> Result<()> {
+        self.tape.as_ref().ok_or_else(no_tape)?(by_mean, by_covariance, by_x)
+    }
+
+    /// Through the Cholesky factor, as in Murray (2016): `L⁻ᵀ Φ(Lᵀ L̄) L⁻¹`, where `Φ` keeps the
+    /// lower triangle and halves the diagonal.
+    fn pull_back_samples(
+        &self,
+        base: MatRef<'_, f64>,
+        weights: MatRef<'_, f64>,
+        by_x: &mut [f64],
+    ) -> Result<()> {
+        let Spread::Dense(dense) = &self.spread else { return Err(no_tape()) };
+        let (root, n) = (self.root(dense)?, self.mean.len());
+        let (mut by_root, mut inner) = (Mat::zeros(n, n), Mat::zeros(n, n));
+        f64::matmul(by_root.as_mut(), Accum::Replace, weights.transpose(), base, 1.0);
+        // The upper triangle of `by_root` cannot reach the lower one of this product.
+        f64::matmul(
+            inner.as_mut(),
+            Accum::Replace,
+            root.to_matrix().transpose(),
+            by_root.as_ref(),
+            1.0,
+        );
+        for j in 0..n {
+            inner.col_as_slice_mut(j)[..j].fill(0.0);
+            inner[(j, j)] *= 0.5;
+        }
+        root.solve_upper_matrix(inner.as_mut());
+        let mut by_covariance = inner.transpose().to_owned();
+        root.solve_upper_matrix(by_covariance.as_mut());
+        let by_mean: Vec<_> = weights.col_iter().map(|column| column.sum()).collect();
+        self.pull_back_moments(&by_mean, Some(by_covariance.as_ref()), by_x)
+    }
+}
+
+/// A structured covariance with its entries rescaled.
+struct Rescaled {
+    inner: Arc<dyn StructuredCovariance>,
+    scale: Vec<f64>,
+}
+
+impl StructuredCovariance for Rescaled {
+    fn variance(&self) -> Vec<f64> {
+        self.inner
+            .variance()
+            .iter()
+            .zip(&self.scale)
+            .map(|(variance, s)| s * variance * s)
+            .collect()
+    }
+
+    fn dense(&self) -> Result<Mat<f64>> {
+        let mut matrix = self.inner.dense()?;
+        scale_both_sides(&mut matrix, &self.scale);
+        Ok(matrix)
+    }
+
+    fn base_count(&self) -> usize {
+        self.inner.base_count()
+    }
+
+    fn correlate(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
+        let mut samples = self.inner.correlate(base)?;
+        self.scale
+            .iter()
+            .enumerate()
+            .for_each(|(j, &s)| f64::scale(samples.col_as_slice_mut(j), s));
+        Ok(samples)
+    }
+}
+
+fn row(values: &[f64]) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(values, 1, values.len())
+}
+
+/// Copies the lower triangle to the upper, in blocks that stay in the cache.
+fn mirror_lower(matrix: &mut Mat<f64>) {
+    let n = matrix.nrows();
+    for first in (0..n).step_by(16) {
+        for i in first + 1..n {
+            (first..i.min(first + 16)).for_each(|j| matrix[(j, i)] = matrix[(i, j)]);
+        }
+    }
+}
+
+fn scale_both_sides(matrix: &mut Mat<f64>, scale: &[f64]) {
+    for (j, &s) in scale.iter().enumerate() {
+        matrix
+            .col_as_slice_mut(j)
+            .iter_mut()
+            .zip(scale)
+            .for_each(|(entry, other)| *entry = other * *entry * s);
+    }
+}
+
+/// Applies `weights` to the outputs of each point, along the point-major columns of `matrix`.
+pub(super) fn mix_columns(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
+    let (new, old) = weights.shape();
+    let mut mixed = Mat::zeros(matrix.nrows(), matrix.ncols() / old * new);
+    for column in 0..mixed.ncols() {
+        for (j, &weight) in
+            weights.row(column % new).iter().enumerate().filter(|(_, weight)| **weight != 0.0)
+        {
+            let source = matrix.col(column / new * old + j);
+            mixed
+                .col_as_slice_mut(column)
+                .iter_mut()
+                .zip(source.iter())
+                .for_each(|(out, x)| *out += weight * x);
+        }
+    }
+    mixed
+}
+
+fn mix_both_sides(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
+    mix_columns(mix_columns(matrix.transpose(), weights).transpose(), weights)
+}

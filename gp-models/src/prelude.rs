@@ -1,0 +1,24 @@
+//! The names that most programs need.
+
+pub use gp_core::fit::{Adam, Fit, Lbfgs, Objective};
+pub use gp_core::kernel::{
+    Constant, Kernel, Linear, Matern12, Matern32, Matern52, PairFunction, Periodic, Point,
+    Pointwise, Polynomial, Product, ProductOf, Profile, RationalQuadratic, Rbf, Scale, Select,
+    Stationary, Sum, SumOf,
+};
+pub use gp_core::likelihood::Noise;
+pub use gp_core::mean::{ConstantMean, FunctionMean, LinearMean, MeanFunction, ZeroMean};
+pub use gp_core::params::{Named, Param, Params};
+pub use gp_core::prior::{
+    Beta, Gamma, HalfCauchy, HalfNormal, LogNormal, Normal, SmoothedBox, Uniform,
+};
+pub use gp_core::rows::Flat;
+pub use gp_core::scalar::Scalar;
+pub use gp_core::transform::{Normalize, OutcomeTransform};
+
+pub use crate::exact::Gp;
+pub use crate::model::{
+    Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,
+    Predictor, Query,
+};
+pub use crate::models::*;

@@ -1,0 +1,9 @@
+//! Test suites for kernels and models, built-in or your own. Each panics with the property that
+//! failed.
+
+mod contract;
+
+pub use contract::{
+    check_conditioning, check_contract, check_gradients, check_model, check_saving,
+};
+pub use gp_core::testing::{Domain, check_kernel, check_kernel_on};
