@@ -1,0 +1,9 @@
+//! The harness of `cargo xtask compare`. Each program in `src/bin` lists the cases of one area;
+//! the Python side of a case is a function in `peers/<area>.py`.
+
+mod data;
+mod harness;
+mod python;
+
+pub use data::Data;
+pub use harness::{Case, Comparison, seconds};

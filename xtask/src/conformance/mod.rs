@@ -1,0 +1,84 @@
+//! Checks the library against reference cases, through its public API.
+//!
+//! A family builds what a case describes and answers by key. Every key of the case's `expect`
+//! must be answered, within its tolerance.
+
+mod any_kernel;
+mod case;
+mod compare;
+mod exact;
+mod kernels;
+mod keys;
+mod priors;
+mod transforms;
+
+use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use case::{Answers, Case};
+use serde_json::Value;
+
+/// The answers of the case's family.
+fn answer(case: &Case) -> Result<Answers> {
+    match case.family.as_str() {
+        family if priors::FAMILIES.contains(&family) => priors::answer(case),
+        family if kernels::FAMILIES.contains(&family) => kernels::answer(case),
+
+        "single_task" => exact::single_task(case),
+        "nubo" => exact::nubo(case),
+
+        family => bail!("unknown family `{family}`"),
+    }
+}
+
+/// Counts of cases.
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Those in which every key was right.
+    pub passed: usize,
+    /// The others.
+    pub failed: usize,
+}
+
+/// Checks one case; the error says what is wrong.
+pub fn check_case(case: Value) -> Result<()> {
+    let case = Case::new(case)?;
+    let answers = catch_unwind(|| answer(&case)).map_err(|_| anyhow!("panicked"))??;
+    compare::all_keys(&case, &answers)
+}
+
+/// Checks each `directory/<family>/<name>.json` whose family and name contain one of `filters`,
+/// or all if there is none, and prints a line for each.
+pub fn check_directory(directory: &Path, filters: &[&str]) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for family in entries(directory)?.into_iter().filter(|path| path.is_dir()) {
+        for path in
+            entries(&family)?.into_iter().filter(|path| path.extension() == Some("json".as_ref()))
+        {
+            let name = path.strip_prefix(directory)?.with_extension("").display().to_string();
+            if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
+                continue;
+            }
+            match (|| check_case(serde_json::from_slice(&std::fs::read(&path)?)?))() {
+                Ok(()) => {
+                    tally.passed += 1;
+                    println!("ok    {name}");
+                }
+                Err(error) => {
+                    tally.failed += 1;
+                    println!("FAIL  {name}: {error:#}");
+                }
+            }
+        }
+    }
+    Ok(tally)
+}
+
+fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+    let listing =
+        directory.read_dir().with_context(|| format!("cannot list {}", directory.display()))?;
+    let mut paths = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,6 @@
+//! Development commands, run as `cargo xtask COMMAND`.
+
+pub mod ci;
+pub mod compare;
+pub mod conformance;
+pub mod shell;
