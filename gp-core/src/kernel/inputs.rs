@@ -80,6 +80,14 @@ impl<'a> Inputs<'a> {
         Self { columns: Some(sources), ..self }
     }
 
+    /// [Rejects](Self::reject) the first transformed value that `allowed` refuses.
+    pub fn require(&self, allowed: impl Fn(f64) -> bool, requirement: &str) -> Result<()> {
+        (0..self.width()).try_for_each(|column| {
+            let refused = self.column(column).iter().position(|&value| !allowed(value));
+            refused.map_or(Ok(()), |row| Err(self.reject(row, column, requirement)))
+        })
+    }
+
     /// The error for a value that does not meet a `requirement`, which completes "must be ...".
     #[cold]
     pub fn reject(&self, row: usize, column: usize, requirement: impl std::fmt::Display) -> Error {

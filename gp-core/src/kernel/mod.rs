@@ -14,6 +14,7 @@
 
 pub(crate) mod geometry;
 
+mod categorical;
 mod combine;
 mod constant;
 mod dot;
@@ -23,11 +24,13 @@ mod inputs;
 mod periodic;
 mod pointwise;
 pub mod profile;
+mod saas;
 mod scale;
 mod select;
 mod stationary;
 mod tile;
 
+pub use categorical::Categorical;
 pub use combine::{Product, ProductOf, Sum, SumOf};
 pub use constant::Constant;
 pub use dot::{Linear, Polynomial};
@@ -39,6 +42,7 @@ pub use periodic::Periodic;
 pub(crate) use pointwise::Lazy;
 pub use pointwise::{PairFunction, Point, Pointwise};
 pub use profile::Profile;
+pub use saas::{Saas, SaasTerm, TAU_PRIOR};
 pub use scale::Scale;
 pub use select::Select;
 pub use stationary::{Matern12, Matern32, Matern52, RationalQuadratic, Rbf, Stationary};

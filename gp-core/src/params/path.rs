@@ -27,6 +27,15 @@ impl Path<'_> {
         Path(Some((self, Segment::Item(index))))
     }
 
+    /// The last part of the name, unless that is a position.
+    #[inline]
+    pub fn last_field(&self) -> Option<&'static str> {
+        match self.0 {
+            Some((_, Segment::Field(name))) => Some(name),
+            _ => None,
+        }
+    }
+
     /// The name of one entry of the parameter here.
     pub fn entry(&self, index: usize, is_vector: bool) -> String {
         if is_vector { format!("{self}[{index}]") } else { self.to_string() }
