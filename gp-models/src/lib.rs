@@ -17,6 +17,7 @@
 extern crate self as gp_models;
 
 pub mod exact;
+pub mod mixture;
 pub mod model;
 pub mod models;
 pub mod posterior;
