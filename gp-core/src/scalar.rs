@@ -211,6 +211,7 @@ macro_rules! dual_operators {
         impl<V: Scalar, N: Width> $operator for Dual<V, N> {
             type Output = Self;
             #[inline(always)]
+            #[allow(clippy::suspicious_arithmetic_impl, reason = "rules of differentiation")]
             fn $method(self, $y: Self) -> Self {
                 let $x = self;
                 $dual

@@ -153,6 +153,10 @@ fn weighted<V: Scalar>(weight: V, value: V) -> V {
     zero.if_less(weight.abs(), weight * value, zero)
 }
 
+#[allow(
+    clippy::redundant_closure,
+    reason = "a function item is called through a shim that may not inline"
+)]
 impl<F: PairFunction> BoundPointwise<F> {
     fn plain(&self) -> &F::Plain {
         self.0.as_ref().expect("a kernel is bound before it is used")

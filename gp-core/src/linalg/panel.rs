@@ -192,7 +192,7 @@ fn factor_block<T: Real>(a: &[T], stride: usize, left: usize) -> Option<Triangle
         for r in c + 1..BLOCK {
             triangle[r][c] = block[r][c] * triangle[c][c];
             for k in c + 1..=r {
-                block[r][k] = block[r][k] - block[r][c] * inverse * block[k][c];
+                block[r][k] -= block[r][c] * inverse * block[k][c];
             }
         }
     }

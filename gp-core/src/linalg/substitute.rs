@@ -36,9 +36,9 @@ pub(super) fn forward<T: Real>(l: Factor<'_, T>, x: &mut [T]) {
         let mut minus = [Lanes::zero(simd); BLOCK];
         for c in 0..BLOCK {
             for done in 0..c {
-                block[c] = block[c] - triangle[c][done] * block[done];
+                block[c] -= triangle[c][done] * block[done];
             }
-            block[c] = block[c] * triangle[c][c];
+            block[c] *= triangle[c][c];
             minus[c] = Lanes::splat(simd, -block[c]);
         }
         write_block(&mut x[j..], block);
@@ -74,11 +74,11 @@ pub(super) fn backward<T: Real>(l: Factor<'_, T>, x: &mut [T]) {
 
         let (triangle, mut block) = (l.triangle(j), read_block(&x[j..]));
         for c in (0..BLOCK).rev() {
-            block[c] = block[c] - sums[c].sum();
+            block[c] -= sums[c].sum();
             for done in (c + 1..BLOCK).rev() {
-                block[c] = block[c] - triangle[done][c] * block[done];
+                block[c] -= triangle[done][c] * block[done];
             }
-            block[c] = block[c] * triangle[c][c];
+            block[c] *= triangle[c][c];
         }
         write_block(&mut x[j..], block);
     })

@@ -32,25 +32,25 @@ pub(super) fn total<T: Real>(a: &[T]) -> f64 {
 
 pub(super) fn add_scaled<T: Real>(out: &mut [T], factor: T, a: &[T]) {
     vectorize!(_simd => for (out, &a) in out.iter_mut().zip(a) {
-        *out = *out + factor * a;
+        *out += factor * a;
     })
 }
 
 pub(super) fn add_product<T: Real>(out: &mut [T], a: &[T], b: &[T]) {
     vectorize!(_simd => for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
-        *out = *out + a * b;
+        *out += a * b;
     })
 }
 
 pub(super) fn scale<T: Real>(out: &mut [T], factor: T) {
     vectorize!(_simd => for out in out.iter_mut() {
-        *out = *out * factor;
+        *out *= factor;
     })
 }
 
 pub(super) fn multiply<T: Real>(out: &mut [T], a: &[T]) {
     vectorize!(_simd => for (out, &a) in out.iter_mut().zip(a) {
-        *out = *out * a;
+        *out *= a;
     })
 }
 

@@ -141,7 +141,7 @@ fn pull_back_columns<T: Real, S: Simd, const DISTANCE: bool, const C: usize>(
         if let Some(total) = out.terms.get_mut(j) {
             sweep!(|c, weighted, other| terms[c] = weighted.mul_add(other, terms[c]));
             for c in 1..C {
-                terms[0] = terms[0] + terms[c];
+                terms[0] += terms[c];
             }
             *total += terms[0].sum();
         }
