@@ -3,8 +3,12 @@
 //! No Jacobian is added for the coordinates that an optimiser uses, and bounds do not renormalise
 //! a prior. Options are checked when a model is built.
 
+mod lkj;
+mod matrix;
 mod univariate;
 
+pub use lkj::{Lkj, LkjDensity};
+pub use matrix::{AnyMatrixPrior, Correlations, MatrixPrior};
 use serde::{Deserialize, Serialize};
 pub use univariate::{
     AnyPrior, Beta, Gamma, HalfCauchy, HalfNormal, LogNormal, Normal, SmoothedBox, Uniform,

@@ -10,6 +10,7 @@ mod exact;
 mod kernels;
 mod keys;
 mod priors;
+mod task_kernels;
 mod transforms;
 
 use std::panic::catch_unwind;
@@ -24,6 +25,8 @@ fn answer(case: &Case) -> Result<Answers> {
     match case.family.as_str() {
         family if priors::FAMILIES.contains(&family) => priors::answer(case),
         family if kernels::FAMILIES.contains(&family) => kernels::answer(case),
+        "prior_lkj_covariance" => task_kernels::lkj(case),
+        "kernel_index" | "kernel_positive_index" => task_kernels::index(case),
 
         "single_task" => exact::single_task(case),
         "nubo" => exact::nubo(case),
