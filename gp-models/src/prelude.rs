@@ -14,7 +14,10 @@ pub use gp_core::prior::{
 };
 pub use gp_core::rows::Flat;
 pub use gp_core::scalar::Scalar;
-pub use gp_core::transform::{Normalize, OutcomeTransform};
+pub use gp_core::transform::{
+    AppendFeatures, FilterFeatures, InputStep, LearnedImputation, Log10, Normalize,
+    OneHotToNumeric, OutcomeTransform, Perturbation, Round, Standardize, Warp,
+};
 
 pub use crate::exact::Gp;
 pub use crate::model::{

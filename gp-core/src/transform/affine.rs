@@ -1,23 +1,29 @@
+//! Steps that shift and scale each column.
+
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::input::{Batch, Step};
-use super::statistics::range;
+use super::selection::{Selection, check_interval};
+use super::statistics::{mean_and_deviation, range};
+use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
-use crate::rows::check_indices;
 use crate::{Error, Result};
 
-/// Maps each column's range to `[0, 1]`, without clamping. The range is that of the training data
-/// unless it is given; a constant training column is left as it is.
+/// `(x - lower) / (upper - lower) + center - ½`: each column's range to `[0, 1]`, without clamping.
+///
+/// The range is that of the training data unless it is given. A constant training column has the
+/// range `[0, 1]`.
 #[derive(Clone, Debug, Default, Params, Serialize, Deserialize)]
 pub struct Normalize {
     #[param(skip)]
-    columns: Option<Vec<usize>>,
+    columns: Selection,
     #[param(skip)]
     bounds: Option<Vec<(f64, f64)>>,
-    /// The origin and the unit of every input column.
+    /// `center - ½`
     #[param(skip)]
-    learned: Vec<(f64, f64)>,
+    shift: f64,
+    #[param(skip)]
+    learned: Affine,
 }
 
 impl Normalize {
@@ -28,56 +34,171 @@ impl Normalize {
 
     /// Changes only these columns.
     pub fn on(self, columns: impl Into<Vec<usize>>) -> Self {
-        Self { columns: Some(columns.into()), ..self }
+        Self { columns: Selection::of(columns), ..self }
     }
 
     /// Uses these `(lower, upper)` ranges: one for each chosen column, or for each input column.
     pub fn bounds(self, bounds: impl Into<Vec<(f64, f64)>>) -> Self {
         Self { bounds: Some(bounds.into()), ..self }
     }
+
+    /// Maps the middle of each range to `center` instead of ½.
+    pub fn center(self, center: f64) -> Self {
+        Self { shift: center - 0.5, ..self }
+    }
+
+    fn chosen_statistics(&self, x: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
+        if !self.shift.is_finite() {
+            return Err(Error::option("center", "it must be finite"));
+        }
+        let ranges = origins_and_units(&self.columns, self.bounds.as_deref(), x)?;
+        Ok(ranges.into_iter().map(|(lower, unit)| (lower - self.shift * unit, unit)).collect())
+    }
 }
 
-impl Step for Normalize {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
-        let columns = self.columns.clone().unwrap_or_else(|| (0..x.ncols()).collect());
-        check_indices("columns", &columns, x.ncols())?;
-        self.learned = vec![(0.0, 1.0); x.ncols()];
-        for (position, &j) in columns.iter().enumerate() {
-            let (lower, upper) = match &self.bounds {
-                None => range(x.col(j).iter().copied()).unwrap_or((0.0, 1.0)),
-                Some(bounds) if bounds.len() == columns.len() => bounds[position],
-                Some(bounds) => {
-                    Error::check_size("bounds", "entries", x.ncols(), bounds.len())?;
-                    bounds[j]
+/// The lower end and the length of each chosen column's range: as given, or else in `x`.
+pub(super) fn origins_and_units(
+    columns: &Selection,
+    bounds: Option<&[(f64, f64)]>,
+    x: MatRef<'_, f64>,
+) -> Result<Vec<(f64, f64)>> {
+    columns.check(x.ncols())?;
+    let in_data = |j| range(x.col(j).iter().copied()).unwrap_or((0.0, 1.0));
+    let ranges = match bounds {
+        Some(bounds) => columns.pick("bounds", bounds, x.ncols())?,
+        None => columns.iter(x.ncols()).map(in_data).collect(),
+    };
+    let measure =
+        |(j, (lower, upper))| check_interval(j, (lower, upper)).map(|()| (lower, upper - lower));
+    columns.iter(x.ncols()).zip(ranges).map(measure).collect()
+}
+
+/// `(x - μ) / σ`, with each column's mean and sample deviation in the training data. A constant
+/// column is left as it is.
+#[derive(Clone, Debug, Default, Params, Serialize, Deserialize)]
+pub struct Standardize {
+    #[param(skip)]
+    columns: Selection,
+    #[param(skip)]
+    given: Option<Vec<(f64, f64)>>,
+    #[param(skip)]
+    learned: Affine,
+}
+
+impl Standardize {
+    /// Standardises all columns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Changes only these columns.
+    pub fn on(self, columns: impl Into<Vec<usize>>) -> Self {
+        Self { columns: Selection::of(columns), ..self }
+    }
+
+    /// Uses these `(μ, σ)`: one for each chosen column, or for each input column.
+    pub fn with_statistics(self, statistics: impl Into<Vec<(f64, f64)>>) -> Self {
+        Self { given: Some(statistics.into()), ..self }
+    }
+
+    fn chosen_statistics(&self, x: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
+        self.columns.check(x.ncols())?;
+        let in_data = |j| match mean_and_deviation((0..x.nrows()).map(|i| x[(i, j)])) {
+            (mean, Some(deviation)) => (mean, deviation),
+            (_, None) => (0.0, 1.0),
+        };
+        match &self.given {
+            Some(given) => self.columns.pick("statistics", given, x.ncols()),
+            None => Ok(self.columns.iter(x.ncols()).map(in_data).collect()),
+        }
+    }
+}
+
+/// The origin and the unit of every input column.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+struct Affine(Vec<(f64, f64)>);
+
+impl Affine {
+    const IDENTITY: (f64, f64) = (0.0, 1.0);
+
+    /// Queries may lack trailing columns that a later step appends, if this one leaves them alone.
+    fn check(&self, width: usize) -> Result<()> {
+        match self.0.get(width..) {
+            Some(rest) if width > 0 && rest.iter().all(|&pair| pair == Self::IDENTITY) => {}
+            _ => Error::check_size("x", "columns", self.0.len(), width)?,
+        }
+        check_statistics(&self.0)
+    }
+
+    #[inline(always)]
+    fn map(&self, from: Batch<'_>, to: &mut [f64], map: impl Fn(f64, f64, f64) -> f64) {
+        for (row, out) in from.rows().zip(to.chunks_exact_mut(from.width.max(1))) {
+            for ((&value, out), &(origin, unit)) in row.iter().zip(out).zip(&self.0) {
+                *out = map(value, origin, unit);
+            }
+        }
+    }
+}
+
+/// Checks pairs of an origin and a unit.
+pub(super) fn check_statistics(statistics: &[(f64, f64)]) -> Result<()> {
+    let usable =
+        |&(origin, unit): &(f64, f64)| origin.is_finite() && unit.is_finite() && unit > 0.0;
+    match statistics.iter().all(usable) {
+        true => Ok(()),
+        false => Err(Error::option("statistics", "each needs a finite origin and a positive unit")),
+    }
+}
+
+impl Inverse for Affine {
+    fn undo(&self, z: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
+        self.map(z, out, |z, origin, unit| origin + unit * z);
+        Ok(())
+    }
+
+    fn pull_back_undone(&self, z: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {
+        let weights = Batch { values: adjoints.by_output, ..z };
+        self.map(weights, adjoints.by_input, |weight, _, unit| weight * unit);
+    }
+}
+
+macro_rules! affine_steps {
+    ($($name:ident),*) => {$(
+        impl $name {
+            pub(super) fn statistics(&self) -> &[(f64, f64)] {
+                &self.learned.0
+            }
+        }
+
+        impl Step for $name {
+            fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+                let chosen = self.chosen_statistics(x)?;
+                self.learned = Affine(vec![Affine::IDENTITY; x.ncols()]);
+                for (j, pair) in self.columns.iter(x.ncols()).zip(chosen) {
+                    self.learned.0[j] = pair;
                 }
-            };
-            if !(lower < upper && (upper - lower).is_finite()) {
-                let problem = format!("[{lower}, {upper}] of column {j} is not a finite interval");
-                return Err(Error::option("bounds", problem));
+                Ok(())
             }
-            self.learned[j] = (lower, upper - lower);
-        }
-        Ok(())
-    }
 
-    fn output_width(&self, width: usize) -> Result<usize> {
-        Error::check_size("x", "columns", self.learned.len(), width).map(|()| width)
-    }
+            fn check(&self, width: usize) -> Result<()> {
+                self.learned.check(width)
+            }
 
-    fn apply(&self, x: Batch<'_>, out: &mut [f64]) -> Result<()> {
-        for (row, out) in x.rows().zip(out.chunks_exact_mut(x.width)) {
-            for ((x, out), (origin, unit)) in row.iter().zip(out).zip(&self.learned) {
-                *out = (x - origin) / unit;
+            fn apply(&self, x: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
+                self.learned.map(x, out, |x, origin, unit| (x - origin) / unit);
+                Ok(())
+            }
+
+            fn pull_back(&self, x: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {
+                let weights = Batch { values: adjoints.by_output, ..x };
+                self.learned.map(weights, adjoints.by_input, |weight, _, unit| weight / unit);
+            }
+
+            fn inverse(&self) -> Option<&dyn Inverse> {
+                Some(&self.learned)
             }
         }
-        Ok(())
-    }
-
-    fn pull_back(&self, _: Batch<'_>, by_output: &[f64], by_input: &mut [f64], _: &mut [f64]) {
-        for ((out, weight), (_, unit)) in
-            by_input.iter_mut().zip(by_output).zip(self.learned.iter().cycle())
-        {
-            *out = weight / unit;
-        }
-    }
+    )*};
 }
+affine_steps!(Normalize, Standardize);

@@ -1,159 +1,121 @@
 //! The chain of input transforms.
 
-use faer::{MatMut, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::Normalize;
+use super::step::{Adjoints, Batch};
+use super::{InputTransform, Phase};
 use crate::kernel::Inputs;
 use crate::params::{Named, Params};
-use crate::{Error, Result, delegate_params};
+use crate::rows::Rows;
+use crate::{Error, Result};
 
-/// What points are being transformed for; a step can be switched off for each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
-    /// Observations that a model is fitted or conditioned on.
-    Training,
-    /// Queries.
-    #[default]
-    Prediction,
-    /// The points of fantasies.
-    Fantasy,
-}
-
-/// Rows one after another.
-#[derive(Clone, Copy)]
-pub(super) struct Batch<'a> {
-    pub(super) values: &'a [f64],
-    pub(super) width: usize,
-}
-
-impl<'a> Batch<'a> {
-    pub(super) fn rows(self) -> std::slice::ChunksExact<'a, f64> {
-        self.values.chunks_exact(self.width.max(1))
-    }
-
-    fn matrix(self) -> MatRef<'a, f64> {
-        MatRef::from_row_major_slice(self.values, self.rows().len(), self.width)
-    }
-}
-
-/// The arithmetic of one kind of input transform.
-pub(super) trait Step: Params {
-    /// Learns the statistics, and sizes any parameters. It may be called again on other data.
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()>;
-
-    /// Checks the learned step against rows of `width` columns, and returns the result's width.
-    /// The methods below may assume that this passed, also on a step read from a file.
-    fn output_width(&self, width: usize) -> Result<usize>;
-
-    /// The rows that each row becomes.
-    fn copies(&self) -> usize {
-        1
-    }
-
-    /// Writes the transformed rows, without allocating.
-    fn apply(&self, x: Batch<'_>, out: &mut [f64]) -> Result<()>;
-
-    /// From derivatives `by_output`, writes those `by_input`, which arrives zeroed, and adds to
-    /// those `by_params`, which is empty if they are not wanted.
-    fn pull_back(
-        &self,
-        x: Batch<'_>,
-        by_output: &[f64],
-        by_input: &mut [f64],
-        by_params: &mut [f64],
-    );
-}
-
-macro_rules! input_transforms {
-    ($($name:ident),*) => {
-        /// One step of [`InputTransforms`]. Each kind of step converts into it.
-        #[derive(Clone, Debug, Serialize, Deserialize)]
-        #[serde(rename_all = "snake_case")]
-        #[non_exhaustive]
-        pub enum InputTransform {
-            $(#[doc = concat!("See [`", stringify!($name), "`].")] $name($name)),*
-        }
-
-        $(impl From<$name> for InputTransform {
-            fn from(step: $name) -> Self {
-                Self::$name(step)
-            }
-        })*
-
-        impl Params for InputTransform {
-            delegate_params!(step in $(Self::$name(step)),*);
-        }
-
-        impl Step for InputTransform {
-            fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
-                match self { $(Self::$name(step) => step.learn(x)),* }
-            }
-            fn output_width(&self, width: usize) -> Result<usize> {
-                match self { $(Self::$name(step) => step.output_width(width)),* }
-            }
-            fn copies(&self) -> usize {
-                match self { $(Self::$name(step) => step.copies()),* }
-            }
-            fn apply(&self, x: Batch<'_>, out: &mut [f64]) -> Result<()> {
-                match self { $(Self::$name(step) => step.apply(x, out)),* }
-            }
-            fn pull_back(&self, x: Batch<'_>, by_output: &[f64], by_input: &mut [f64], by_params: &mut [f64]) {
-                match self { $(Self::$name(step) => step.pull_back(x, by_output, by_input, by_params)),* }
-            }
-        }
-    };
-}
-input_transforms!(Normalize);
+/// The most rows that a chain may make of one.
+const MOST_COPIES: usize = 1 << 20;
 
 /// Input transforms, applied in order. The parameters of step `i` have the prefix `i`.
+///
+/// ```
+/// use gp_core::faer::mat;
+/// use gp_core::transform::{InputTransforms, Log10, Normalize, Phase};
+///
+/// let steps = vec![Log10::new().into(), Normalize::new().into()];
+/// let chain = InputTransforms::learn(steps, mat![[1.0], [100.0]].as_ref())?;
+/// assert_eq!(chain.transform(&[10.0], Phase::Prediction)?[(0, 0)], 0.5);
+/// assert_eq!(chain.undo(&[0.5])?[(0, 0)], 10.0);
+/// # Ok::<(), gp_core::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, Params, Serialize, Deserialize)]
 #[params(transparent)]
 pub struct InputTransforms {
     #[param(flatten)]
     steps: Vec<InputTransform>,
-    /// The width of the training rows before each step, and after the last.
+    /// For each phase, the width of the rows that come out `output_width` wide; 0 if none do.
     #[param(skip)]
-    widths: Vec<usize>,
+    input_widths: [usize; 3],
+    #[param(skip)]
+    output_width: usize,
 }
 
 /// Rows at each stage of [`InputTransforms::apply`], kept for the pullback and reused by the next
 /// call, which then allocates nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// The values and the width before each step, and after the last.
-    stages: Vec<(Vec<f64>, usize)>,
+    /// Before each step that acted, and after the last. Those past `last` are spare.
+    stages: Vec<Stage>,
+    last: usize,
+    phase: Phase,
     adjoints: [Vec<f64>; 2],
 }
 
-impl Trace {
-    fn stage(&self, index: usize) -> Batch<'_> {
-        let (values, width) = &self.stages[index];
-        Batch { values, width: *width }
+#[derive(Clone, Debug, Default)]
+struct Stage {
+    values: Vec<f64>,
+    width: usize,
+    /// What the step that read these rows left for its pullback.
+    notes: Vec<f64>,
+}
+
+impl Stage {
+    fn batch(&self) -> Batch<'_> {
+        Batch { values: &self.values, width: self.width }
     }
 
+    fn load(&mut self, x: MatRef<'_, f64>) {
+        self.width = x.ncols();
+        self.values.resize(x.nrows() * x.ncols(), 0.0);
+        match x.nrows() {
+            1 => self.values.iter_mut().zip(x.row(0).iter()).for_each(|(out, x)| *out = *x),
+            rows => {
+                MatMut::from_row_major_slice_mut(&mut self.values, rows, self.width).copy_from(x)
+            }
+        }
+    }
+
+    /// Maps these rows through `step` into `out`, which is `rows x width`.
+    #[inline]
+    fn map(
+        &mut self,
+        step: &InputTransform,
+        undo: bool,
+        (rows, width): (usize, usize),
+        out: &mut Self,
+    ) -> Result<()> {
+        out.width = width;
+        out.values.resize(rows * width, 0.0);
+        let x = Batch { values: &self.values, width: self.width };
+        step.map(undo, x, &mut out.values, &mut self.notes)?;
+        Error::check_computed("transformed input", &out.values)
+    }
+}
+
+impl Trace {
     /// The transformed rows.
     pub fn output(&self) -> MatRef<'_, f64> {
-        self.stage(self.stages.len() - 1).matrix()
+        self.stages[self.last].batch().matrix()
     }
 
     /// The transformed rows with their raw form, as kernels take them.
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs::transformed(self.output(), self.stage(0).matrix())
+        Inputs::transformed(self.output(), self.stages[0].batch().matrix())
     }
 }
 
 impl InputTransforms {
     /// Learns each step's statistics from the training rows `x`.
     pub fn learn(steps: Vec<InputTransform>, x: MatRef<'_, f64>) -> Result<Self> {
-        let mut chain = Self { steps: Vec::new(), widths: vec![x.ncols()] };
+        let width = x.ncols();
+        let mut chain = Self { steps: Vec::new(), input_widths: [width; 3], output_width: width };
         let mut trace = Trace::default();
         for mut step in steps {
             chain.apply(x, Phase::Training, &mut trace)?;
             step.learn(trace.output())?;
             step.validate()?;
-            chain.widths.push(step.output_width(chain.output_width())?);
             chain.steps.push(step);
+            chain.output_width = chain.width_after(width, Phase::Training)?;
+        }
+        for phase in [Phase::Prediction, Phase::Fantasy] {
+            chain.input_widths[phase as usize] = chain.matching_width(phase).unwrap_or(0);
         }
         Ok(chain)
     }
@@ -163,12 +125,15 @@ impl InputTransforms {
         Self::learn(self.steps.clone(), x)
     }
 
-    /// Checks a chain that was read from a file.
+    /// Checks that a chain, which may come from a file, suits a model: training rows and queries
+    /// both come out at [`Self::output_width`].
     pub fn check(&self) -> Result<()> {
-        Error::check_size("widths", "entries", self.steps.len() + 1, self.widths.len())?;
-        self.steps.iter().zip(self.widths.windows(2)).try_for_each(|(step, widths)| {
-            Error::check_size("x", "columns", widths[1], step.output_width(widths[0])?)
-        })
+        let trained = self.width_after(self.input_width(), Phase::Training)?;
+        Error::check_size("x", "columns", self.output_width, trained)?;
+        let query_width = self.matching_width(Phase::Prediction)?;
+        Error::check_size("x", "columns", query_width, self.query_width())?;
+        let fantasy_width = self.matching_width(Phase::Fantasy).unwrap_or(0);
+        Error::check_size("x", "columns", fantasy_width, self.input_widths[Phase::Fantasy as usize])
     }
 
     /// The steps.
@@ -178,45 +143,112 @@ impl InputTransforms {
 
     /// The width of the training rows.
     pub fn input_width(&self) -> usize {
-        self.widths.first().copied().unwrap_or(0)
+        self.input_widths[Phase::Training as usize]
     }
 
     /// The width of the rows that a kernel sees.
     pub fn output_width(&self) -> usize {
-        self.widths.last().copied().unwrap_or(0)
+        self.output_width
     }
 
-    /// The width of the rows that a query has.
+    /// The width of the rows that a query has. It differs from [`Self::input_width`] if a step that
+    /// changes the width acts on only one of the two.
     pub fn query_width(&self) -> usize {
-        self.input_width()
+        self.input_widths[Phase::Prediction as usize]
     }
 
     /// The rows that each row becomes in this phase.
-    pub fn copies(&self, _phase: Phase) -> usize {
-        self.steps.iter().map(Step::copies).product()
+    pub fn copies(&self, phase: Phase) -> usize {
+        self.acting(phase).map(|step| step.step().copies()).fold(1, usize::saturating_mul)
+    }
+
+    fn acting(&self, phase: Phase) -> impl DoubleEndedIterator<Item = &InputTransform> {
+        self.steps.iter().filter(move |step| step.acts_in(phase))
+    }
+
+    /// Checks each step on the way from rows of `width` columns.
+    fn width_after(&self, width: usize, phase: Phase) -> Result<usize> {
+        if self.copies(phase) > MOST_COPIES {
+            let problem = format!("the steps make more than {MOST_COPIES} rows of each row");
+            return Err(Error::option("input_transform", problem));
+        }
+        self.acting(phase).try_fold(width, |width, step| {
+            step.check(width).map(|()| step.step().output_width(width))
+        })
+    }
+
+    /// The width at which rows must come in `phase` to end up as wide as the training rows do.
+    fn matching_width(&self, phase: Phase) -> Result<usize> {
+        if self.steps.iter().all(|step| step.acts_in(phase) == step.acts_in(Phase::Training)) {
+            return Ok(self.input_width());
+        }
+        let back = |width, step: &InputTransform| step.step().input_width(width);
+        let width = self.acting(phase).rev().fold(self.output_width, back);
+        let problem = match self.width_after(width, phase) {
+            Ok(found) if width > 0 && found == self.output_width => return Ok(width),
+            Err(error) if width > 0 => error.to_string(),
+            _ => "the training rows must already hold any appended columns".to_owned(),
+        };
+        let wanted = self.output_width;
+        let problem = format!("no query gets the {wanted} columns of the training rows: {problem}");
+        Err(Error::option("input_transform", problem))
+    }
+
+    /// Accepts rows of another width than a model would pass, where the steps can handle them.
+    #[cold]
+    fn check_unusual(&self, width: usize, phase: Phase) -> Result<()> {
+        let lacks_task =
+            width + 1 == self.input_width() && self.acting(phase).any(|step| step.supplies_task());
+        if width == 0 || !(width == self.input_width() || lacks_task) {
+            let expected = match self.input_widths[phase as usize] {
+                0 => self.input_width(),
+                usual => usual,
+            };
+            return Error::check_size("x", "columns", expected, width);
+        }
+        self.width_after(width, phase).map(drop)
     }
 
     /// Transforms the finite rows `x` into `trace`.
-    pub fn apply(&self, x: MatRef<'_, f64>, _phase: Phase, trace: &mut Trace) -> Result<()> {
-        Error::check_size("x", "columns", self.input_width(), x.ncols())?;
-        trace.stages.resize_with(self.widths.len(), Default::default);
-        let (values, width) = &mut trace.stages[0];
-        *width = x.ncols();
-        values.resize(x.nrows() * x.ncols(), 0.0);
-        match x.nrows() {
-            1 => values.iter_mut().zip(x.row(0).iter()).for_each(|(out, x)| *out = *x),
-            rows => MatMut::from_row_major_slice_mut(values, rows, *width).copy_from(x),
+    pub fn apply(&self, x: MatRef<'_, f64>, phase: Phase, trace: &mut Trace) -> Result<()> {
+        if x.ncols() != self.input_widths[phase as usize] || x.ncols() == 0 {
+            self.check_unusual(x.ncols(), phase)?;
         }
-        let mut rows = x.nrows();
-        for (index, step) in self.steps.iter().enumerate() {
-            let (before, after) = trace.stages.split_at_mut(index + 1);
-            let ((values, width), (out, out_width)) = (&before[index], &mut after[0]);
-            (rows, *out_width) = (rows * step.copies(), self.widths[index + 1]);
-            out.resize(rows * *out_width, 0.0);
-            step.apply(Batch { values, width: *width }, out)?;
-            Error::check_computed("transformed input", out)?;
+        if trace.stages.len() <= self.steps.len() {
+            trace.stages.resize_with(self.steps.len() + 1, Stage::default);
+        }
+        (trace.phase, trace.last) = (phase, 0);
+        trace.stages[0].load(x);
+        let mut copies = 1;
+        for step in self.acting(phase) {
+            let (before, after) = trace.stages.split_at_mut(trace.last + 1);
+            let (stage, more) = (&mut before[trace.last], step.step().copies());
+            let shape = (x.nrows() * copies * more, step.step().output_width(stage.width));
+            stage.map(step, false, shape, &mut after[0]).map_err(|error| in_row(error, copies))?;
+            (trace.last, copies) = (trace.last + 1, copies * more);
         }
         Ok(())
+    }
+
+    /// The rows `x` as a kernel sees them in `phase`.
+    pub fn transform(&self, x: impl Rows, phase: Phase) -> Result<Mat<f64>> {
+        let mut trace = Trace::default();
+        self.apply(x.finite("x")?.view(), phase, &mut trace)?;
+        Ok(trace.output().to_owned())
+    }
+
+    /// The queries that transform to the rows `z`. It is an error if a step has no inverse.
+    pub fn undo(&self, z: impl Rows) -> Result<Mat<f64>> {
+        let width = self.matching_width(Phase::Prediction)?;
+        let (z, [mut stage, mut next]) = (z.checked("z", self.output_width)?, Default::default());
+        Stage::load(&mut stage, z.view());
+        for step in self.acting(Phase::Prediction).rev() {
+            let shape = (z.view().nrows(), step.step().input_width(stage.width));
+            stage.map(step, true, shape, &mut next).map_err(|error| error.in_rows_of("z", 0))?;
+            std::mem::swap(&mut stage, &mut next);
+        }
+        Error::check_size("x", "columns", width, stage.width)?;
+        Ok(stage.batch().matrix().to_owned())
     }
 
     /// Turns derivatives by the rows in `trace`'s output into those by its input, which it
@@ -227,29 +259,39 @@ impl InputTransforms {
         by_output: &[f64],
         by_params: &mut [f64],
     ) -> &'t [f64] {
-        let [mut current, mut next] = std::mem::take(&mut trace.adjoints);
+        let Trace { stages, last, phase, adjoints: [current, next] } = trace;
         // Equal room in both, so that it does not matter which ends up where.
-        let room = trace.stages.iter().map(|(values, _)| values.len()).max().unwrap_or(0);
-        for buffer in [&mut current, &mut next] {
+        let room = stages[..=*last].iter().map(|stage| stage.values.len()).max().unwrap_or(0);
+        for buffer in [&mut *current, &mut *next] {
             buffer.clear();
             buffer.reserve(room);
         }
         current.extend(by_output);
-        let mut end = self.count();
-        for (index, step) in self.steps.iter().enumerate().rev() {
-            let x = trace.stage(index);
-            next.clear();
-            next.resize(x.values.len(), 0.0);
-            step.pull_back(
-                x,
-                &current,
-                &mut next,
-                by_params.get_mut(end - step.count()..end).unwrap_or_default(),
-            );
-            end -= step.count();
-            std::mem::swap(&mut current, &mut next);
+        let mut stages = stages[..*last].iter_mut().rev();
+        let mut end = if by_params.is_empty() { 0 } else { self.count() };
+        for step in self.steps.iter().rev() {
+            let own = if end == 0 { 0..0 } else { end - step.count()..end };
+            end = own.start;
+            if step.acts_in(*phase)
+                && let Some(Stage { values, width, notes }) = stages.next()
+            {
+                next.clear();
+                next.resize(values.len(), 0.0);
+                let by_params = by_params.get_mut(own).unwrap_or_default();
+                let adjoints = Adjoints { by_output: current, by_input: next, by_params };
+                step.pull_back(Batch { values, width: *width }, notes, adjoints);
+                std::mem::swap(current, next);
+            }
         }
-        trace.adjoints = [current, next];
-        &trace.adjoints[0]
+        current
     }
+}
+
+/// Restates an error about one of the `copies` of a row in terms of that row.
+#[cold]
+fn in_row(mut error: Error, copies: usize) -> Error {
+    if let Error::Domain { row, .. } = &mut error {
+        *row /= copies;
+    }
+    error
 }

@@ -27,6 +27,8 @@ fn answer(case: &Case) -> Result<Answers> {
         family if kernels::FAMILIES.contains(&family) => kernels::answer(case),
         "prior_lkj_covariance" => task_kernels::lkj(case),
         "kernel_index" | "kernel_positive_index" => task_kernels::index(case),
+        family if transforms::INPUT_FAMILIES.contains(&family) => transforms::inputs(case),
+        family if transforms::OUTCOME_FAMILIES.contains(&family) => transforms::outcomes(case),
 
         "single_task" => exact::single_task(case),
         "nubo" => exact::nubo(case),
