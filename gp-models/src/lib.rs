@@ -16,6 +16,7 @@
 
 extern crate self as gp_models;
 
+pub mod dataset;
 pub mod exact;
 pub mod mixture;
 pub mod model;

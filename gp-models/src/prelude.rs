@@ -19,6 +19,7 @@ pub use gp_core::transform::{
     OneHotToNumeric, OutcomeTransform, Perturbation, Round, Standardize, Warp,
 };
 
+pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
 pub use crate::exact::Gp;
 pub use crate::model::{
     Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,

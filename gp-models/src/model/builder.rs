@@ -4,6 +4,7 @@ use gp_core::prior::LogNormal;
 use gp_core::rows::Rows;
 
 use super::{Model, Observations};
+use crate::dataset::SupervisedDataset;
 
 /// An unfitted model: options that become a [`Model`] once they meet data.
 pub trait Builder: Sized {
@@ -23,6 +24,11 @@ pub trait Builder: Sized {
     fn fit<X: Rows>(self, x: X, y: impl Rows) -> Result<Self::Model> {
         const { assert_widths_agree(Self::WIDTH, X::WIDTH) };
         self.fit_to(&Observations::new(&x, &y)?)
+    }
+
+    /// [`Self::fit_to`] for a data set.
+    fn fit_dataset(self, data: &SupervisedDataset) -> Result<Self::Model> {
+        self.fit_to(&data.observations())
     }
 
     /// [`Self::build_on`] for plain rows and outcomes.
