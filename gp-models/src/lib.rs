@@ -17,10 +17,12 @@
 extern crate self as gp_models;
 
 pub mod dataset;
+pub mod deterministic;
 pub mod exact;
 pub mod mixture;
 pub mod model;
 pub mod models;
+pub mod paths;
 pub mod posterior;
 pub mod prelude;
 #[cfg(feature = "testing")]

@@ -20,9 +20,11 @@ pub use gp_core::transform::{
 };
 
 pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
+pub use crate::deterministic::Deterministic;
 pub use crate::exact::Gp;
 pub use crate::model::{
     Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,
     Predictor, Query,
 };
 pub use crate::models::*;
+pub use crate::paths::{PathOptions, SamplePaths};

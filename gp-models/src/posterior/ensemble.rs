@@ -57,6 +57,15 @@ impl<'m> Ensemble<'m> {
         Ok(weights.iter().map(|weight| weight / total).collect())
     }
 
+    /// `w / (1 - Σ w²)` for each of the normalised `weights`, or 0 if one has all the weight.
+    pub(crate) fn variance_shares(weights: &[f64]) -> Vec<f64> {
+        // As a sum over pairs, the divisor does not cancel when one weight is nearly 1.
+        let (_, divisor) = weights.iter().fold((0.0, 0.0), |(earlier, pairs), weight| {
+            (earlier + weight, pairs + 2.0 * earlier * weight)
+        });
+        weights.iter().map(|weight| if divisor > 0.0 { weight / divisor } else { 0.0 }).collect()
+    }
+
     /// Attaches the model's pullback, which takes the derivatives by [`Self::values`].
     pub fn with_tape(
         self,
@@ -126,10 +135,9 @@ impl<'m> Ensemble<'m> {
     /// The deviations from the mean, and the same times each member's share of the covariance.
     fn deviations(&self) -> (Mat<f64>, Mat<f64>) {
         let (mean, (members, len)) = (self.mean(), self.values.shape());
-        let divisor = 1.0 - self.weights.iter().map(|weight| weight * weight).sum::<f64>();
-        let share = |k: usize| if divisor > 0.0 { self.weights[k] / divisor } else { 0.0 };
+        let shares = Self::variance_shares(&self.weights);
         let plain = Mat::from_fn(members, len, |k, j| self.values[(k, j)] - mean[j]);
-        let weighted = Mat::from_fn(members, len, |k, j| share(k) * plain[(k, j)]);
+        let weighted = Mat::from_fn(members, len, |k, j| shares[k] * plain[(k, j)]);
         (plain, weighted)
     }
 }
