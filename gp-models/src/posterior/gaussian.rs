@@ -1,23 +1,12 @@
 use std::sync::{Arc, OnceLock};
 
 use faer::{Accum, Mat, MatRef};
-use gp_core::linalg::{Cholesky, Routines};
+use gp_core::linalg::{Cholesky, Routines, product};
 use gp_core::special::{normal_cdf, normal_pdf, normal_quantile};
 use gp_core::{Error, Result};
 
+use super::structured::{Rescaled, StructuredCovariance};
 use super::{Distribution, Posterior, Tape, check_covariance_fits, no_tape};
-
-/// A covariance with structure, which is cheaper to sample than to form.
-pub trait StructuredCovariance: Send + Sync {
-    /// The diagonal.
-    fn variance(&self) -> Vec<f64>;
-    /// The whole matrix.
-    fn dense(&self) -> Result<Mat<f64>>;
-    /// The standard normal numbers that one sample needs.
-    fn base_count(&self) -> usize;
-    /// A zero-mean sample for each row of `base`.
-    fn correlate(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>>;
-}
 
 #[derive(Clone)]
 enum Spread {
@@ -88,7 +77,8 @@ impl<'m> Gaussian<'m> {
     }
 
     /// Attaches the model's pullback, which takes derivatives by the mean and by the covariance.
-    /// The latter need not be symmetric, and are `None` if all zero.
+    /// The latter need not be symmetric, and are `None` if all zero. A structured covariance
+    /// may put them in a form of its own; see [`StructuredCovariance::pull_back`].
     pub fn with_tape(
         self,
         tape: impl Fn(&[f64], Option<MatRef<'_, f64>>, &mut [f64]) -> Result<()> + Send + Sync + 'm,
@@ -108,8 +98,9 @@ impl<'m> Gaussian<'m> {
     }
 
     /// The normal of `shift + scale ∘ self`.
-    pub(super) fn rescaled(self, shift: &[f64], scale: Vec<f64>) -> Result<Self> {
+    pub(crate) fn rescaled(self, shift: &[f64], scale: Vec<f64>) -> Result<Self> {
         let mean = (0..shift.len()).map(|i| shift[i] + scale[i] * self.mean[i]).collect();
+        let structured = matches!(self.spread, Spread::Structured(_));
         let mut scaled = match self.spread {
             Spread::Dense(dense) => {
                 let mut matrix = Arc::try_unwrap(dense)
@@ -125,6 +116,9 @@ impl<'m> Gaussian<'m> {
         let Some(tape) = self.tape else { return Ok(scaled) };
         Ok(scaled.with_tape(move |by_mean, by_covariance, by_x| {
             let by_mean: Vec<_> = by_mean.iter().zip(&scale).map(|(w, s)| w * s).collect();
+            if structured {
+                return tape(&by_mean, by_covariance, by_x);
+            }
             let mut by_covariance = by_covariance.map(|weights| weights.to_owned());
             by_covariance.iter_mut().for_each(|weights| scale_both_sides(weights, &scale));
             tape(&by_mean, by_covariance.as_ref().map(Mat::as_ref), by_x)
@@ -133,10 +127,15 @@ impl<'m> Gaussian<'m> {
 
     /// The normal of `offset + weights · outputs` at each point; `weights` has a row a new output.
     pub(super) fn combine(&self, weights: MatRef<'_, f64>, offset: f64) -> Result<Self> {
-        check_covariance_fits(self.mean.len())?;
         let mean =
             mix_columns(row(&self.mean), weights).row(0).iter().map(|mean| mean + offset).collect();
-        let covariance = mix_both_sides(self.covariance()?.as_ref(), weights);
+        let (covariance, structured) = match &self.spread {
+            Spread::Dense(dense) => (mix_both_sides(dense.matrix.as_ref(), weights), None),
+            Spread::Structured(structured) => {
+                check_covariance_fits(self.shape().0 * weights.nrows())?;
+                (structured.mixed(weights)?, Some(Arc::clone(structured)))
+            }
+        };
         let combined = Self::new(weights.nrows(), mean, covariance)?;
         let combined = combined.with_rounding(self.rounding * weights.squared_norm_l2());
         let (Some(tape), back) = (self.tape.clone(), weights.transpose().to_owned()) else {
@@ -145,7 +144,11 @@ impl<'m> Gaussian<'m> {
         Ok(combined.with_tape(move |by_mean, by_covariance, by_x| {
             let by_mean: Vec<_> =
                 mix_columns(row(by_mean), back.as_ref()).row(0).iter().copied().collect();
-            let by_covariance = by_covariance.map(|weights| mix_both_sides(weights, back.as_ref()));
+            let by_covariance = by_covariance.map(|weights| match &structured {
+                Some(structured) => structured.pull_back(Some(back.transpose()), weights),
+                None => Ok(mix_both_sides(weights, back.as_ref())),
+            });
+            let by_covariance = by_covariance.transpose()?;
             tape(&by_mean, by_covariance.as_ref().map(Mat::as_ref), by_x)
         }))
     }
@@ -155,10 +158,12 @@ impl<'m> Gaussian<'m> {
         let mean = self.mean.iter().zip(&other.mean).map(|(a, b)| a + b).collect();
         let sum = Self::new(self.outputs, mean, self.covariance()? + other.covariance()?)?;
         let sum = sum.with_rounding(self.rounding + other.rounding);
-        let Some((first, second)) = self.tape.zip(other.tape) else { return Ok(sum) };
+        if self.tape.is_none() || other.tape.is_none() {
+            return Ok(sum);
+        }
         Ok(sum.with_tape(move |by_mean, by_covariance, by_x| {
-            first(by_mean, by_covariance, by_x)?;
-            second(by_mean, by_covariance, by_x)
+            self.pull_back_moments(by_mean, by_covariance, by_x)?;
+            other.pull_back_moments(by_mean, by_covariance, by_x)
         }))
     }
 
@@ -260,75 +265,46 @@ impl Distribution for Gaussian<'_> {
         by_covariance: Option<MatRef<'_, f64>>,
         by_x: &mut [f64],
     ) -> Result<()> {
-        self.tape.as_ref().ok_or_else(no_tape)?(by_mean, by_covariance, by_x)
+        let tape = self.tape.as_ref().ok_or_else(no_tape)?;
+        match (&self.spread, by_covariance) {
+            (Spread::Structured(structured), Some(weights)) => {
+                tape(by_mean, Some(structured.pull_back(None, weights)?.as_ref()), by_x)
+            }
+            _ => tape(by_mean, by_covariance, by_x),
+        }
     }
 
-    /// Through the Cholesky factor, as in Murray (2016): `L⁻ᵀ Φ(Lᵀ L̄) L⁻¹`, where `Φ` keeps the
-    /// lower triangle and halves the diagonal.
     fn pull_back_samples(
         &self,
         base: MatRef<'_, f64>,
         weights: MatRef<'_, f64>,
         by_x: &mut [f64],
     ) -> Result<()> {
-        let Spread::Dense(dense) = &self.spread else { return Err(no_tape()) };
-        let (root, n) = (self.root(dense)?, self.mean.len());
-        let (mut by_root, mut inner) = (Mat::zeros(n, n), Mat::zeros(n, n));
-        f64::matmul(by_root.as_mut(), Accum::Replace, weights.transpose(), base, 1.0);
-        // The upper triangle of `by_root` cannot reach the lower one of this product.
-        f64::matmul(
-            inner.as_mut(),
-            Accum::Replace,
-            root.to_matrix().transpose(),
-            by_root.as_ref(),
-            1.0,
-        );
-        for j in 0..n {
-            inner.col_as_slice_mut(j)[..j].fill(0.0);
-            inner[(j, j)] *= 0.5;
-        }
-        root.solve_upper_matrix(inner.as_mut());
-        let mut by_covariance = inner.transpose().to_owned();
-        root.solve_upper_matrix(by_covariance.as_mut());
+        let tape = self.tape.as_ref().ok_or_else(no_tape)?;
+        let by_covariance = match &self.spread {
+            Spread::Dense(dense) => {
+                pull_back_root(self.root(dense)?, product(weights.transpose(), base).as_ref())
+            }
+            Spread::Structured(structured) => structured.pull_back_samples(base, weights)?,
+        };
         let by_mean: Vec<_> = weights.col_iter().map(|column| column.sum()).collect();
-        self.pull_back_moments(&by_mean, Some(by_covariance.as_ref()), by_x)
+        tape(&by_mean, Some(by_covariance.as_ref()), by_x)
     }
 }
 
-/// A structured covariance with its entries rescaled.
-struct Rescaled {
-    inner: Arc<dyn StructuredCovariance>,
-    scale: Vec<f64>,
-}
-
-impl StructuredCovariance for Rescaled {
-    fn variance(&self) -> Vec<f64> {
-        self.inner
-            .variance()
-            .iter()
-            .zip(&self.scale)
-            .map(|(variance, s)| s * variance * s)
-            .collect()
+/// Turns derivatives by a Cholesky factor into those by its matrix, not yet symmetric, as in
+/// Murray (2016): `L⁻ᵀ Φ(Lᵀ L̄) L⁻¹`, where `Φ` keeps the lower triangle and halves the diagonal.
+pub(crate) fn pull_back_root(root: &Cholesky, by_root: MatRef<'_, f64>) -> Mat<f64> {
+    // The upper triangle of `by_root` cannot reach the lower one of this product.
+    let mut inner = product(root.to_matrix().transpose(), by_root);
+    for j in 0..root.order() {
+        inner.col_as_slice_mut(j)[..j].fill(0.0);
+        inner[(j, j)] *= 0.5;
     }
-
-    fn dense(&self) -> Result<Mat<f64>> {
-        let mut matrix = self.inner.dense()?;
-        scale_both_sides(&mut matrix, &self.scale);
-        Ok(matrix)
-    }
-
-    fn base_count(&self) -> usize {
-        self.inner.base_count()
-    }
-
-    fn correlate(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        let mut samples = self.inner.correlate(base)?;
-        self.scale
-            .iter()
-            .enumerate()
-            .for_each(|(j, &s)| f64::scale(samples.col_as_slice_mut(j), s));
-        Ok(samples)
-    }
+    root.solve_upper_matrix(inner.as_mut());
+    let mut by_matrix = inner.transpose().to_owned();
+    root.solve_upper_matrix(by_matrix.as_mut());
+    by_matrix
 }
 
 fn row(values: &[f64]) -> MatRef<'_, f64> {
@@ -336,7 +312,7 @@ fn row(values: &[f64]) -> MatRef<'_, f64> {
 }
 
 /// Copies the lower triangle to the upper, in blocks that stay in the cache.
-fn mirror_lower(matrix: &mut Mat<f64>) {
+pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
     let n = matrix.nrows();
     for first in (0..n).step_by(16) {
         for i in first + 1..n {
@@ -345,7 +321,7 @@ fn mirror_lower(matrix: &mut Mat<f64>) {
     }
 }
 
-fn scale_both_sides(matrix: &mut Mat<f64>, scale: &[f64]) {
+pub(super) fn scale_both_sides(matrix: &mut Mat<f64>, scale: &[f64]) {
     for (j, &s) in scale.iter().enumerate() {
         matrix
             .col_as_slice_mut(j)
@@ -374,6 +350,6 @@ pub(super) fn mix_columns(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> 
     mixed
 }
 
-fn mix_both_sides(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
+pub(super) fn mix_both_sides(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
     mix_columns(mix_columns(matrix.transpose(), weights).transpose(), weights)
 }

@@ -8,6 +8,7 @@ mod gaussian;
 mod list;
 mod mixture;
 mod sampler;
+mod structured;
 mod tracked;
 mod transformed;
 
@@ -15,12 +16,13 @@ use std::sync::Arc;
 
 pub use ensemble::Ensemble;
 use faer::{Mat, MatRef};
-pub use gaussian::{Gaussian, StructuredCovariance};
+pub use gaussian::Gaussian;
 use gp_core::rows::{Rows, check_indices};
 use gp_core::{Error, Result};
 pub use list::List;
 pub use mixture::Mixture;
 pub use sampler::Sampler;
+pub use structured::StructuredCovariance;
 pub use tracked::Tracked;
 pub use transformed::Transformed;
 
