@@ -2,6 +2,10 @@
 
 pub use gp_core::fit::{Adam, Fit, Lbfgs, Objective};
 pub use gp_core::kernel::{
+    Categorical, Component, Downsampling, ExponentialDecay, InfiniteWidthBnn,
+    LinearTruncatedFidelity, OrthogonalAdditive, Saas, SaasTerm,
+};
+pub use gp_core::kernel::{
     Constant, Kernel, Linear, Matern12, Matern32, Matern52, PairFunction, Periodic, Point,
     Pointwise, Polynomial, Product, ProductOf, Profile, RationalQuadratic, Rbf, Scale, Select,
     Stationary, Sum, SumOf,

@@ -187,6 +187,12 @@ pub struct BoundPair<L, R, const MULTIPLY: bool> {
 }
 
 impl<L, R, const MULTIPLY: bool> BoundPair<L, R, MULTIPLY> {
+    /// The two sides, to bind one by one; the left has `left_count` parameters.
+    pub(super) fn parts(&mut self, left_count: usize) -> (&mut L, &mut R) {
+        self.left_count = left_count;
+        (&mut self.left, &mut self.right)
+    }
+
     fn operand<'a, T: Real>(&'a self, tile: Tile<'a, (L::Points, R::Points)>) -> impl Operand<T>
     where
         L: Tiles<T>,

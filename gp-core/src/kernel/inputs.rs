@@ -9,6 +9,7 @@ pub struct Inputs<'a> {
     x: MatRef<'a, f64>,
     raw: MatRef<'a, f64>,
     columns: Option<&'a [usize]>,
+    is_transformed: bool,
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -16,13 +17,21 @@ impl<'a> Inputs<'a> {
     /// Rows that no transform has touched.
     #[inline]
     pub fn new(x: MatRef<'a, f64>) -> Self {
-        Self { x, raw: x, columns: None }
+        Self { x, raw: x, columns: None, is_transformed: false }
     }
 
     /// Transformed rows `x` with their `raw` form, which is dropped if it has another shape.
     #[inline]
     pub fn transformed(x: MatRef<'a, f64>, raw: MatRef<'a, f64>) -> Self {
-        Self { x, raw: if raw.shape() == x.shape() { raw } else { x }, columns: None }
+        let is_transformed = !std::ptr::eq(x.as_ptr(), raw.as_ptr());
+        let raw = if raw.shape() == x.shape() { raw } else { x };
+        Self { x, raw, columns: None, is_transformed }
+    }
+
+    /// Whether the rows came through a transform, even one that changed no value.
+    #[inline]
+    pub fn is_transformed(&self) -> bool {
+        self.is_transformed
     }
 
     /// The number of points.
@@ -86,6 +95,12 @@ impl<'a> Inputs<'a> {
             let refused = self.column(column).iter().position(|&value| !allowed(value));
             refused.map_or(Ok(()), |row| Err(self.reject(row, column, requirement)))
         })
+    }
+
+    /// [`Self::require`] for `[0, 1]`, with room for rounding.
+    pub fn require_unit_interval(&self, requirement: &str) -> Result<()> {
+        const SLACK: f64 = 1e-6;
+        self.require(|value| (-SLACK..=1.0 + SLACK).contains(&value), requirement)
     }
 
     /// The error for a value that does not meet a `requirement`, which completes "must be ...".

@@ -14,14 +14,18 @@
 
 pub(crate) mod geometry;
 
+mod additive;
 mod categorical;
 mod combine;
 mod constant;
 mod dot;
 mod either;
 mod features;
+mod fidelity;
 mod index;
 mod inputs;
+mod network;
+mod outer;
 mod periodic;
 mod pointwise;
 pub mod profile;
@@ -33,6 +37,7 @@ mod stationary;
 mod task_table;
 mod tile;
 
+pub use additive::{BoundAdditive, Component, OrthogonalAdditive};
 pub use categorical::Categorical;
 pub use combine::{Product, ProductOf, Sum, SumOf};
 pub use constant::Constant;
@@ -40,8 +45,10 @@ pub use dot::{Linear, Polynomial};
 pub use either::Either;
 use faer::Mat;
 pub use features::{Features, Scaled, ScaledPoints};
+pub use fidelity::{Downsampling, ExponentialDecay, LinearTruncatedFidelity, WithFidelities};
 pub use index::{Index, LowRank, PositiveIndex};
 pub use inputs::{Columns, Inputs, Role};
+pub use network::InfiniteWidthBnn;
 pub use periodic::Periodic;
 pub(crate) use pointwise::Lazy;
 pub use pointwise::{PairFunction, Point, Pointwise};

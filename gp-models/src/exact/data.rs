@@ -15,6 +15,7 @@ pub(crate) struct Data {
     raw_y_var: Option<Vec<f64>>,
     /// By columns, the order in which kernels prepare points.
     x: Mat<f64>,
+    is_transformed: bool,
     pub(crate) z: Vec<f64>,
     known: Option<Vec<f64>>,
     /// The stages of `x`, kept only if the transforms have parameters to differentiate.
@@ -35,6 +36,7 @@ impl Data {
             raw_y: column(data.y()),
             raw_y_var: data.y_var().map(column),
             x: Mat::zeros(data.len(), input.output_width()),
+            is_transformed: !input.steps().is_empty(),
             z: column(z.as_ref()),
             known: known.map(|known| column(known.as_ref())),
             trace: Trace::default(),
@@ -66,7 +68,8 @@ impl Data {
     }
 
     pub(crate) fn inputs(&self) -> Inputs<'_> {
-        Inputs::transformed(self.x.as_ref(), self.raw_x())
+        let x = self.x.as_ref();
+        Inputs::transformed(x, if self.is_transformed { self.raw_x() } else { x })
     }
 
     pub(crate) fn observed<'a>(&'a self, diagonal: &'a [f64]) -> Observed<'a> {

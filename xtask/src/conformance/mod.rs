@@ -10,6 +10,7 @@ mod exact;
 mod kernels;
 mod keys;
 mod priors;
+mod structured;
 mod task_kernels;
 mod transforms;
 
@@ -32,6 +33,7 @@ fn answer(case: &Case) -> Result<Answers> {
 
         "single_task" => exact::single_task(case),
         "nubo" => exact::nubo(case),
+        family if structured::FAMILIES.contains(&family) => structured::answer(case),
 
         family => bail!("unknown family `{family}`"),
     }
