@@ -19,6 +19,7 @@ extern crate self as gp_models;
 pub mod dataset;
 pub mod deterministic;
 pub mod exact;
+pub mod list;
 pub mod mixture;
 pub mod model;
 pub mod models;

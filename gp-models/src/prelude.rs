@@ -26,9 +26,12 @@ pub use gp_core::transform::{
 pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
 pub use crate::deterministic::Deterministic;
 pub use crate::exact::Gp;
+pub use crate::exact::MultiOutputGp;
+pub use crate::list::{BoxedModel, ModelBatch, ModelList, ModelMap, OneOf};
 pub use crate::model::{
     Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,
     Predictor, Query,
 };
+pub use crate::model::{LoadOptions, NamedState, Subset, Transfer};
 pub use crate::models::*;
 pub use crate::paths::{PathOptions, SamplePaths};

@@ -4,7 +4,7 @@ use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Selection, check_interval};
-use super::statistics::{mean_and_deviation, range};
+use super::statistics::{check_statistics, mean_and_deviation, range};
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
 use crate::{Error, Result};
@@ -141,16 +141,6 @@ impl Affine {
     }
 }
 
-/// Checks pairs of an origin and a unit.
-pub(super) fn check_statistics(statistics: &[(f64, f64)]) -> Result<()> {
-    let usable =
-        |&(origin, unit): &(f64, f64)| origin.is_finite() && unit.is_finite() && unit > 0.0;
-    match statistics.iter().all(usable) {
-        true => Ok(()),
-        false => Err(Error::option("statistics", "each needs a finite origin and a positive unit")),
-    }
-}
-
 impl Inverse for Affine {
     fn undo(&self, z: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
         self.map(z, out, |z, origin, unit| origin + unit * z);
@@ -165,12 +155,6 @@ impl Inverse for Affine {
 
 macro_rules! affine_steps {
     ($($name:ident),*) => {$(
-        impl $name {
-            pub(super) fn statistics(&self) -> &[(f64, f64)] {
-                &self.learned.0
-            }
-        }
-
         impl Step for $name {
             fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
                 let chosen = self.chosen_statistics(x)?;
@@ -179,6 +163,14 @@ macro_rules! affine_steps {
                     self.learned.0[j] = pair;
                 }
                 Ok(())
+            }
+
+            fn statistics(&self) -> &[(f64, f64)] {
+                &self.learned.0
+            }
+
+            fn statistics_mut(&mut self) -> &mut [(f64, f64)] {
+                &mut self.learned.0
             }
 
             fn check(&self, width: usize) -> Result<()> {

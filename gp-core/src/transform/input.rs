@@ -3,11 +3,12 @@
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::statistics::check_statistics;
 use super::step::{Adjoints, Batch};
 use super::{InputTransform, Phase};
 use crate::kernel::Inputs;
 use crate::params::{Named, Params};
-use crate::rows::Rows;
+use crate::rows::{Rows, check_indices};
 use crate::{Error, Result};
 
 /// The most rows that a chain may make of one.
@@ -139,6 +140,16 @@ impl InputTransforms {
     /// The steps.
     pub fn steps(&self) -> &[InputTransform] {
         &self.steps
+    }
+
+    /// Replaces the [statistics](InputTransform::statistics) of one `step` by as many others.
+    pub fn set_statistics(&mut self, step: usize, statistics: &[(f64, f64)]) -> Result<()> {
+        check_indices("step", &[step], self.steps.len())?;
+        check_statistics(statistics)?;
+        let own = self.steps[step].statistics_mut();
+        Error::check_size("statistics", "entries", own.len(), statistics.len())?;
+        own.copy_from_slice(statistics);
+        Ok(())
     }
 
     /// The width of the training rows.

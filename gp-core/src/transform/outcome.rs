@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::OutcomeMap;
 use super::outcome_map::{Link, MAX_LINKS};
-use super::statistics::mean_and_deviation;
+use super::statistics::{check_statistics, mean_and_deviation};
 use crate::rows::{check_indices, resolve_indices};
 use crate::{Error, Result};
 
@@ -93,6 +93,15 @@ impl OutcomeTransform {
             Self { kind: Kind::FlattenedStandardize, ..self }
         } else {
             self
+        }
+    }
+
+    /// What a standardisation learned: `(μ, σ)` of each output that it changes, or of each stratum.
+    /// The other steps have none.
+    pub fn statistics(&self) -> Vec<(f64, f64)> {
+        match self.kind {
+            Kind::Log | Kind::Power(_) | Kind::Bilog => Vec::new(),
+            _ => self.learned.iter().flatten().copied().collect(),
         }
     }
 
@@ -238,6 +247,16 @@ impl OutcomeTransforms {
     /// The steps.
     pub fn steps(&self) -> &[OutcomeTransform] {
         &self.steps
+    }
+
+    /// Replaces the [statistics](OutcomeTransform::statistics) of one `step` by as many others.
+    pub fn set_statistics(&mut self, step: usize, statistics: &[(f64, f64)]) -> Result<()> {
+        check_indices("step", &[step], self.steps.len())?;
+        check_statistics(statistics)?;
+        let step = &mut self.steps[step];
+        Error::check_size("statistics", "entries", step.statistics().len(), statistics.len())?;
+        step.learned.iter_mut().flatten().zip(statistics).for_each(|(own, given)| *own = *given);
+        Ok(())
     }
 
     /// The chain for some of the outputs, in this order, with their statistics.

@@ -1,5 +1,7 @@
 //! Location and spread of a column, with no absolute threshold and no overflow.
 
+use crate::{Error, Result};
+
 /// The smallest and largest value, or `None` if they are the same but for rounding.
 pub(super) fn range(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
     let extend = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
@@ -20,4 +22,14 @@ pub(super) fn mean_and_deviation(values: impl Iterator<Item = f64> + Clone) -> (
     let mean = scaled.clone().sum::<f64>() / count;
     let squares: f64 = scaled.map(|value| (value - mean).powi(2)).sum();
     (centre + unit * mean, Some(unit * (squares / (count - 1.0)).sqrt()))
+}
+
+/// Checks pairs of an origin and a unit.
+pub(super) fn check_statistics(statistics: &[(f64, f64)]) -> Result<()> {
+    let usable =
+        |&(origin, unit): &(f64, f64)| origin.is_finite() && unit.is_finite() && unit > 0.0;
+    match statistics.iter().all(usable) {
+        true => Ok(()),
+        false => Err(Error::option("statistics", "each needs a finite origin and a positive unit")),
+    }
 }

@@ -60,6 +60,14 @@ pub(super) trait Step {
         Ok(())
     }
 
+    fn statistics(&self) -> &[(f64, f64)] {
+        &[]
+    }
+
+    fn statistics_mut(&mut self) -> &mut [(f64, f64)] {
+        &mut []
+    }
+
     /// Checks the learned step against rows of `width` columns. The methods that take rows may
     /// assume that this passed, also on a step read from a file.
     fn check(&self, width: usize) -> Result<()>;
@@ -176,14 +184,15 @@ impl InputTransform {
         self.phases.contains(&phase)
     }
 
-    /// The `(origin, unit)` of each column in `(x - origin) / unit`, if this is a learned
-    /// [`Normalize`] or [`Standardize`].
-    pub fn statistics(&self) -> Option<&[(f64, f64)]> {
-        match &self.kind {
-            Kind::Normalize(step) => Some(step.statistics()),
-            Kind::Standardize(step) => Some(step.statistics()),
-            _ => None,
-        }
+    /// What it learned: the `(origin, unit)` in `(x - origin) / unit`. [`Normalize`] and
+    /// [`Standardize`] have a pair for each input column, [`Warp`] for each chosen one, and the
+    /// other steps none.
+    pub fn statistics(&self) -> &[(f64, f64)] {
+        self.step().statistics()
+    }
+
+    pub(super) fn statistics_mut(&mut self) -> &mut [(f64, f64)] {
+        self.kind.step_mut().statistics_mut()
     }
 
     /// The arithmetic, whatever the direction.

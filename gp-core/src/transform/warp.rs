@@ -1,8 +1,9 @@
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::affine::{check_statistics, origins_and_units};
+use super::affine::origins_and_units;
 use super::selection::Selection;
+use super::statistics::check_statistics;
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::{Param, ParamVec, Params};
 use crate::prior::AnyPrior;
@@ -138,6 +139,14 @@ impl Step for Warp {
             }
         }
         Ok(())
+    }
+
+    fn statistics(&self) -> &[(f64, f64)] {
+        &self.learned
+    }
+
+    fn statistics_mut(&mut self) -> &mut [(f64, f64)] {
+        &mut self.learned
     }
 
     fn check(&self, width: usize) -> Result<()> {

@@ -5,6 +5,7 @@ use gp_core::kernel::{Kernel, assert_widths_agree};
 use gp_core::likelihood::{Likelihood, Noise};
 use gp_core::mean::{ConstantMean, Mean};
 use gp_core::rows::Rows;
+use gp_core::transform::OutcomeTransforms;
 use gp_core::{Error, Real, Result};
 
 use super::{ExactEvidence, Gp, Hyperparameters};
@@ -63,17 +64,32 @@ impl<R, M, L, T> GpBuilder<R, M, L, T> {
 impl<R: KernelRecipe, M: Mean, L: Likelihood, T: Real> GpBuilder<R, M, L, T> {
     /// The log marginal likelihood of `data` as a function of the hyperparameters' natural values.
     pub fn evidence(self, data: &Observations<'_>) -> Result<ExactEvidence<R::Kernel, M, L, T>> {
+        if let outputs @ 2.. = data.y().ncols() {
+            let problem = format!(
+                "it has {outputs} columns, but this model has one output; for a model of each, \
+                 use `MultiOutputGp::fit`, or `.multi_output()` on the builder"
+            );
+            return Err(Error::option("y", problem));
+        }
+        let (params, outcome) = self.learn(data)?;
+        Gp::assemble(params, outcome, data).map(ExactEvidence::new)
+    }
+
+    /// The starting hyperparameters, and the transforms with the statistics of `data`.
+    #[allow(clippy::type_complexity)]
+    pub(super) fn learn(
+        self,
+        data: &Observations<'_>,
+    ) -> Result<(Hyperparameters<R::Kernel, M, L>, OutcomeTransforms)> {
         let Self { kernel, mean, likelihood, setup, .. } = self;
         data.require_data()?;
-        Error::check_size("y", "columns", 1, data.y().ncols())?;
         super::check_fits::<T>(data.len())?;
         if M::HAS_UNITS && !(setup.chose_inputs() && setup.outcome_steps().is_some()) {
             return Err(Error::AmbiguousUnits { name: "mean".to_owned() });
         }
         let (kernel, input) = setup.learn_inputs(kernel, data.x())?;
         let outcome = setup.learn_outcomes(data.x(), data.y())?;
-        Gp::assemble(Hyperparameters { kernel, mean, likelihood, input }, outcome, data)
-            .map(ExactEvidence::new)
+        Ok((Hyperparameters { kernel, mean, likelihood, input }, outcome))
     }
 
     /// What a fit minimises, for the caller's own optimiser or sampler; see [`LogPosterior`].

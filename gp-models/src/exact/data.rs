@@ -1,8 +1,8 @@
 use faer::{Mat, MatRef};
-use gp_core::Result;
 use gp_core::kernel::Inputs;
 use gp_core::likelihood::Observed;
 use gp_core::transform::{InputTransforms, OutcomeTransforms, Phase, Trace};
+use gp_core::{Error, Result};
 
 use crate::model::Observations;
 
@@ -28,6 +28,9 @@ impl Data {
         input: &InputTransforms,
         outcome: &OutcomeTransforms,
     ) -> Result<Self> {
+        if input.copies(Phase::Training) != 1 {
+            return Err(Error::option("input_transform", "it makes several training rows of one"));
+        }
         let column = |table: MatRef<'_, f64>| table.col(0).iter().copied().collect::<Vec<_>>();
         let (z, known) = outcome.apply(data.x(), data.y(), data.y_var())?;
         let mut transformed = Self {
@@ -49,12 +52,6 @@ impl Data {
     pub(super) fn transform_inputs(&mut self, input: &InputTransforms) -> Result<()> {
         let raw = MatRef::from_row_major_slice(&self.raw_x, self.raw_y.len(), self.raw_width);
         input.apply(raw, Phase::Training, &mut self.trace)?;
-        gp_core::Error::check_size(
-            "transformed x",
-            "rows",
-            raw.nrows(),
-            self.trace.output().nrows(),
-        )?;
         self.x.copy_from(self.trace.output());
         Ok(())
     }

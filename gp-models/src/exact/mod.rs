@@ -14,6 +14,7 @@ mod data;
 mod evidence;
 mod joint;
 mod marginals;
+mod outputs;
 mod predictor;
 mod saving;
 mod validation;
@@ -36,6 +37,10 @@ use gp_core::rows::Rows;
 use gp_core::special::LN_SQRT_TAU;
 use gp_core::transform::{InputTransforms, OutcomeTransforms};
 use gp_core::{Error, Real, Result};
+pub use outputs::{
+    MultiOutputBuilder, MultiOutputEvidence, MultiOutputGp, MultiOutputParams, MultiOutputState,
+    OutputParams,
+};
 pub use predictor::GpPredictor;
 pub use saving::GpState;
 use serde::{Deserialize, Serialize};

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Gp, Hyperparameters};
-use crate::model::{Observations, Persist};
+use crate::model::{Import, NamedState, Observations, Persist, Transfer};
 
 /// What a file holds of a [`Gp`]. It does not depend on the precision.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,5 +57,21 @@ where
             data = data.with_variances(y_var)?;
         }
         Ok(Self { report: state.report, ..Self::from_parts(state.params, state.outcome, &data)? })
+    }
+}
+
+impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Transfer for Gp<K, M, L, T> {
+    fn export(&self, prefix: &str, state: &mut NamedState) {
+        state.add_params(prefix, &self.params);
+        state.add_input_statistics(prefix, &self.params.input);
+        state.add_outcome_statistics(prefix, &self.outcome);
+    }
+
+    fn import(&self, prefix: &str, source: &mut Import<'_>) -> Result<Self> {
+        let (data, mut params) = (self.observations(), self.params.clone());
+        params.input = source.input_transforms(prefix, &params.input, data.x())?;
+        source.read_params(prefix, &mut params)?;
+        let outcome = source.outcome_transforms(prefix, &self.outcome, data.x(), data.y())?;
+        Self::from_parts(params, outcome, &data)
     }
 }

@@ -7,6 +7,8 @@
 //! | [`Differentiable`], [`Predictor`] | one point at a time, with gradients, without allocating |
 //! | [`Condition`] | new observations with no refit |
 //! | [`Persist`] | saving and loading |
+//! | [`Transfer`] | fitted values by name, for a model on other data |
+//! | [`Subset`] | a model of some of the outputs |
 
 mod builder;
 mod condition;
@@ -16,6 +18,8 @@ mod predict;
 mod predictor;
 mod query;
 mod setup;
+mod subset;
+mod transfer;
 
 pub use builder::{Builder, DimensionScaledRbf, KernelRecipe};
 pub use condition::Condition;
@@ -26,3 +30,5 @@ pub(crate) use predictor::check_point;
 pub use predictor::{Differentiable, Marginal, Predictor};
 pub use query::{ObservationNoise, Query};
 pub use setup::{Configure, Setup};
+pub use subset::Subset;
+pub use transfer::{Import, LoadOptions, LoadReport, NamedState, Transfer};

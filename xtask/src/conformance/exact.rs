@@ -1,7 +1,8 @@
 //! The families `single_task` and `nubo`, and the keys of any exact model with one output.
 
 use anyhow::Result;
-use gp_models::exact::GpBuilder;
+use gp_models::exact::{GpBuilder, HeldOut};
+use gp_models::faer::Mat;
 use gp_models::likelihood::Likelihood;
 use gp_models::mean::Mean;
 use gp_models::model::KernelRecipe;
@@ -10,7 +11,7 @@ use gp_models::prior::AnyPrior;
 use serde_json::{Value, json};
 
 use super::any_kernel::AnyKernel;
-use super::case::{Answers, Case, Values, field, field_or, matrix, table};
+use super::case::{Answers, Case, Values, field, field_or, rows, table};
 use super::{kernels, keys, priors, transforms};
 
 /// The shared keys of the model that `builder` makes, with that model at the case's parameters.
@@ -55,8 +56,36 @@ pub(super) fn single_task_builder(
 }
 
 pub(super) fn single_task(case: &Case) -> Result<Answers> {
-    let builder = single_task_builder(&case.config, matrix(&case.data, "x")?.ncols())?;
-    Ok(keys(builder, case, Values::usual(&case.params))?.0)
+    Ok(single_task_model(case)?.0)
+}
+
+type OneOutput = Gp<AnyKernel, ConstantMean, Noise<AnyPrior>>;
+type SeveralOutputs = MultiOutputGp<AnyKernel, ConstantMean, Noise<AnyPrior>>;
+
+/// The keys of a `single_task` case with any number of outputs, and its model.
+pub(super) fn single_task_model(
+    case: &Case,
+) -> Result<(Answers, OneOf<OneOutput, SeveralOutputs>)> {
+    let (tables, values) = (case.training()?, Values::usual(&case.params));
+    let builder = single_task_builder(&case.config, tables.x.ncols())?;
+    if tables.y.ncols() == 1 {
+        return keys(builder, case, values).map(|(answers, gp)| (answers, OneOf::First(gp)));
+    }
+    let builder = transforms::configure(builder.multi_output(), &case.config)?;
+    let data = tables.observations()?;
+    let mut evidence = builder.clone().evidence(&data)?;
+    let mut answers = keys::evidence(&mut evidence, values)?;
+    let gp = evidence.into_model()?;
+    answers.extend(keys::posterior(&gp, case)?);
+    let held_out = gp.outputs().iter().map(Gp::leave_one_out).collect::<Result<Vec<_>, _>>()?;
+    let join = |part: fn(&HeldOut) -> &[f64]| {
+        rows(Mat::from_fn(data.len(), held_out.len(), |i, j| part(&held_out[j])[i]).as_ref())
+    };
+    answers.extend([("loo_mean", join(HeldOut::mean)), ("loo_variance", join(HeldOut::variance))]);
+    if case.expects("fitted_log_posterior") {
+        answers.insert("fitted_log_posterior", json!(builder.fit_to(&data)?.log_posterior()));
+    }
+    Ok((answers, OneOf::Second(gp)))
 }
 
 pub(super) fn nubo(case: &Case) -> Result<Answers> {

@@ -9,6 +9,7 @@ mod compare;
 mod exact;
 mod kernels;
 mod keys;
+mod lists;
 mod priors;
 mod structured;
 mod task_kernels;
@@ -32,6 +33,7 @@ fn answer(case: &Case) -> Result<Answers> {
         family if transforms::OUTCOME_FAMILIES.contains(&family) => transforms::outcomes(case),
 
         "single_task" => exact::single_task(case),
+        "model_list" => lists::answer(case),
         "nubo" => exact::nubo(case),
         family if structured::FAMILIES.contains(&family) => structured::answer(case),
 
