@@ -3,7 +3,7 @@ use gp_core::fit::Fit;
 use gp_core::kernel::{Kernel, Role};
 use gp_core::params::Named;
 use gp_core::transform::{
-    InputTransform, InputTransforms, Normalize, OutcomeTransform, OutcomeTransforms,
+    InputTransform, InputTransforms, Normalize, OutcomeTransform, OutcomeTransforms, Phase,
 };
 use gp_core::{Error, Result};
 
@@ -99,22 +99,29 @@ impl Setup {
         recipe: R,
         x: MatRef<'_, f64>,
     ) -> Result<(R::Kernel, InputTransforms)> {
-        // Only the caller's own steps can change the width, which the kernel must know first.
-        let provisional = match self.input_steps.is_empty() {
-            true => None,
-            false => Some(self.learn_steps(&vec![Role::Continuous; x.ncols()], x)?),
-        };
-        let width = provisional.as_ref().map_or(x.ncols(), InputTransforms::output_width);
+        let (width, all_continuous) = (self.output_width(x)?, vec![Role::Continuous; x.ncols()]);
         let kernel = recipe.kernel_for(width)?;
         let roles = kernel.roles(width)?;
         if let Some(name) = kernel.customised_length().filter(|_| !self.chose_inputs()) {
             return Err(Error::AmbiguousUnits { name: format!("kernel.{name}") });
         }
-        let transforms = match provisional {
-            Some(transforms) if width != x.ncols() => transforms,
-            _ => self.learn_steps(&roles, x)?,
-        };
+        let given_roles = if width == x.ncols() { &roles } else { &all_continuous };
+        let transforms = self.learn_steps(given_roles, x)?;
+        if !self.input_steps.is_empty() {
+            check_labels_kept(&transforms, &roles, x)?;
+        }
         Ok((kernel, transforms))
+    }
+
+    /// The width of the transformed rows, which the kernel must know before it can give the roles.
+    fn output_width(&self, x: MatRef<'_, f64>) -> Result<usize> {
+        if self.input_steps.is_empty() {
+            return Ok(x.ncols());
+        }
+        // A step may need its task column as it is, or else its other columns normalised.
+        InputTransforms::learn(self.input_steps.clone(), x)
+            .or_else(|_| self.learn_steps(&vec![Role::Continuous; x.ncols()], x))
+            .map(|transforms| transforms.output_width())
     }
 
     /// Learns the input transforms for columns with these roles.
@@ -154,4 +161,38 @@ impl Setup {
             self.outcome_steps.clone().unwrap_or_else(|| vec![OutcomeTransform::standardize()]);
         OutcomeTransforms::learn(steps, x, y)
     }
+}
+
+/// Refuses transforms that change a task or category column, whose values are labels.
+fn check_labels_kept(
+    transforms: &InputTransforms,
+    roles: &[Role],
+    x: MatRef<'_, f64>,
+) -> Result<()> {
+    /// Enough rows to catch a step that acts on queries alone, and may make many rows of each.
+    const QUERIES: usize = 4;
+    if !roles.iter().any(|role| matches!(role, Role::Task | Role::Category)) {
+        return Ok(());
+    }
+    let queries = if transforms.query_width() == x.ncols() { QUERIES.min(x.nrows()) } else { 0 };
+    for (phase, rows) in [(Phase::Training, x.nrows()), (Phase::Prediction, queries)] {
+        if rows == 0 {
+            continue;
+        }
+        let (z, copies) =
+            (transforms.transform(x.subrows(0, rows), phase)?, transforms.copies(phase));
+        let same = |j, source| (0..z.nrows()).all(|i| z[(i, j)] == x[(i / copies, source)]);
+        for (j, role) in roles.iter().enumerate() {
+            // Where the width changes, columns move, and a step may itself make category codes.
+            let label = match (role, z.ncols() == x.ncols()) {
+                (Role::Task, true) if !same(j, j) => "task",
+                (Role::Task, false) if !(0..x.ncols()).any(|source| same(j, source)) => "task",
+                (Role::Category, true) if !same(j, j) => "category",
+                _ => continue,
+            };
+            let problem = format!("it changes the {label} column {j}; apply it to the others only");
+            return Err(Error::option("input_transform", problem));
+        }
+    }
+    Ok(())
 }
