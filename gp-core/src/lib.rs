@@ -19,6 +19,7 @@ pub mod rows;
 pub mod scalar;
 pub mod simd;
 pub mod special;
+pub mod task;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod threads;

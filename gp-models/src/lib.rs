@@ -20,6 +20,7 @@ pub mod dataset;
 pub mod deterministic;
 pub mod exact;
 pub mod list;
+pub mod long_format;
 pub mod mixture;
 pub mod model;
 pub mod models;
@@ -29,6 +30,7 @@ pub mod prelude;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+pub use gp_core::task;
 pub use gp_core::{Error, Real, Result, delegate_params, faer, serde, typenum, vectorize};
 pub use gp_core::{covariance, fit, kernel, likelihood, linalg, mean, params, prior};
 pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, transform};

@@ -10,6 +10,7 @@ pub use gp_core::kernel::{
     Pointwise, Polynomial, Product, ProductOf, Profile, RationalQuadratic, Rbf, Scale, Select,
     Stationary, Sum, SumOf,
 };
+pub use gp_core::kernel::{Contexts, EmbeddingOptions, Parents, Rule};
 pub use gp_core::likelihood::Noise;
 pub use gp_core::mean::{ConstantMean, FunctionMean, LinearMean, MeanFunction, ZeroMean};
 pub use gp_core::params::{Named, Param, Params};

@@ -56,14 +56,21 @@ pub struct TaskTable<E, T> {
 impl<E: TaskEntries, T: Real> TaskTable<E, T> {
     /// Tabulates `covariance`, which must have passed its check. It allocates only the first time.
     pub fn bind(&mut self, covariance: &impl TaskCovariance<Entries = E>) {
-        covariance.bind_entries(&mut self.entries);
-        let tasks = covariance.tasks();
+        self.tabulate(covariance.tasks(), |entries| covariance.bind_entries(entries));
+    }
+
+    pub(super) fn tabulate(&mut self, tasks: usize, bind_entries: impl FnOnce(&mut E)) {
+        bind_entries(&mut self.entries);
         self.tasks = tasks;
         self.values.resize(tasks * tasks, T::of(0.0));
         for (i, j) in (0..tasks).flat_map(|i| (0..=i).map(move |j| (i, j))) {
             let value = T::of(self.entries.entry(i, j));
             (self.values[i * tasks + j], self.values[j * tasks + i]) = (value, value);
         }
+    }
+
+    pub(super) fn entries(&self) -> &E {
+        &self.entries
     }
 
     /// `B`.

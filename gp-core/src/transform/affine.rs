@@ -23,6 +23,9 @@ pub struct Normalize {
     #[param(skip)]
     shift: f64,
     #[param(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<Vec<usize>>,
+    #[param(skip)]
     learned: Affine,
 }
 
@@ -42,6 +45,11 @@ impl Normalize {
         Self { bounds: Some(bounds.into()), ..self }
     }
 
+    /// Learns one range for all the columns of each group, so that their values stay comparable.
+    pub fn together(self, groups: Vec<Vec<usize>>) -> Self {
+        Self { groups, ..self }
+    }
+
     /// Maps the middle of each range to `center` instead of ½.
     pub fn center(self, center: f64) -> Self {
         Self { shift: center - 0.5, ..self }
@@ -51,7 +59,17 @@ impl Normalize {
         if !self.shift.is_finite() {
             return Err(Error::option("center", "it must be finite"));
         }
-        let ranges = origins_and_units(&self.columns, self.bounds.as_deref(), x)?;
+        let mut ranges = origins_and_units(&self.columns, self.bounds.as_deref(), x)?;
+        for group in self.groups.iter().filter(|_| self.bounds.is_none()) {
+            crate::rows::check_indices("groups", group, x.ncols())?;
+            let values = group.iter().flat_map(|&j| (0..x.nrows()).map(move |i| x[(i, j)]));
+            let (lower, upper) = range(values).unwrap_or((0.0, 1.0));
+            check_interval(group[0], (lower, upper))?;
+            let chosen = self.columns.iter(x.ncols()).zip(&mut ranges);
+            chosen
+                .filter(|(j, _)| group.contains(j))
+                .for_each(|(_, own)| *own = (lower, upper - lower));
+        }
         Ok(ranges.into_iter().map(|(lower, unit)| (lower - self.shift * unit, unit)).collect())
     }
 }

@@ -49,6 +49,12 @@ pub trait KernelRecipe {
 
     /// The kernel for transformed rows of `width` columns.
     fn kernel_for(self, width: usize) -> Result<Self::Kernel>;
+
+    /// Groups of columns that the kernel compares with each other, and that default normalisation
+    /// therefore gives one range.
+    fn comparable_columns(&self) -> Vec<Vec<usize>> {
+        Vec::new()
+    }
 }
 
 impl<K: Kernel> KernelRecipe for K {

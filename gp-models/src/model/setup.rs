@@ -100,13 +100,14 @@ impl Setup {
         x: MatRef<'_, f64>,
     ) -> Result<(R::Kernel, InputTransforms)> {
         let (width, all_continuous) = (self.output_width(x)?, vec![Role::Continuous; x.ncols()]);
+        let groups = if width == x.ncols() { recipe.comparable_columns() } else { Vec::new() };
         let kernel = recipe.kernel_for(width)?;
         let roles = kernel.roles(width)?;
         if let Some(name) = kernel.customised_length().filter(|_| !self.chose_inputs()) {
             return Err(Error::AmbiguousUnits { name: format!("kernel.{name}") });
         }
         let given_roles = if width == x.ncols() { &roles } else { &all_continuous };
-        let transforms = self.learn_steps(given_roles, x)?;
+        let transforms = self.learn_grouped(given_roles, groups, x)?;
         if !self.input_steps.is_empty() {
             check_labels_kept(&transforms, &roles, x)?;
         }
@@ -130,6 +131,15 @@ impl Setup {
         roles: &[Role],
         x: MatRef<'_, f64>,
     ) -> Result<InputTransforms> {
+        self.learn_grouped(roles, Vec::new(), x)
+    }
+
+    fn learn_grouped(
+        &self,
+        roles: &[Role],
+        groups: Vec<Vec<usize>>,
+        x: MatRef<'_, f64>,
+    ) -> Result<InputTransforms> {
         if self.normalize == Some(false) && self.bounds.is_some() {
             return Err(Error::option(
                 "bounds",
@@ -142,7 +152,7 @@ impl Setup {
         if self.normalize.unwrap_or(steps.is_empty() || self.bounds.is_some())
             && !continuous.is_empty()
         {
-            let mut step = Normalize::new().on(continuous);
+            let mut step = Normalize::new().on(continuous).together(groups);
             if let Some(bounds) = &self.bounds {
                 step = step.bounds(bounds.clone());
             }

@@ -1,13 +1,18 @@
 //! Ready-made models. Each is an engine with a choice of components and defaults.
 
 mod additive;
+mod contextual;
+mod hierarchical;
 mod map_saas;
 mod mixed;
 mod multi_fidelity;
+mod multi_task;
 mod nubo;
 mod single_task;
 
 pub use additive::{Additive, AdditiveGp, Effect};
+pub use contextual::{Lcea, LceaGp, Sac, SacGp};
+pub use hierarchical::{BranchTerm, Hierarchical, HierarchicalGp, HierarchicalMultiTaskGp};
 pub use map_saas::{
     AdditiveMapSaas, AdditiveMapSaasGp, EnsembleMapSaas, EnsembleMapSaasBuilder, EnsembleMapSaasGp,
     MapSaas, MapSaasGp,
@@ -17,5 +22,8 @@ pub use multi_fidelity::{
     MultiFidelity, MultiFidelityGp, MultiFidelityKernel, SeparableFidelity, SeparableFidelityGp,
     SeparableFidelityKernel,
 };
+pub use multi_task::{EmbeddedTasks, FeatureSpace, Heterogeneous, HeterogeneousGp, LcemGp};
+pub use multi_task::{MultiTask, MultiTaskBuilder, MultiTaskGp, PerTask, PositiveTasks};
+pub use multi_task::{TaskMeanRecipe, TaskNoiseRecipe, TaskRecipe};
 pub use nubo::{Nubo, NuboGp};
 pub use single_task::SingleTaskGp;

@@ -7,6 +7,7 @@ mod ensemble;
 mod gaussian;
 mod list;
 mod mixture;
+mod regroup;
 mod sampler;
 mod structured;
 mod tracked;

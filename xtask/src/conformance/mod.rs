@@ -6,10 +6,12 @@
 mod any_kernel;
 mod case;
 mod compare;
+mod conditional;
 mod exact;
 mod kernels;
 mod keys;
 mod lists;
+mod multi_task;
 mod priors;
 mod structured;
 mod task_kernels;
@@ -29,6 +31,15 @@ fn answer(case: &Case) -> Result<Answers> {
         family if kernels::FAMILIES.contains(&family) => kernels::answer(case),
         "prior_lkj_covariance" => task_kernels::lkj(case),
         "kernel_index" | "kernel_positive_index" => task_kernels::index(case),
+        "multi_task" => multi_task::multi_task(case),
+        "lcem" => multi_task::lcem(case),
+        "hierarchical_multi_task" => multi_task::hierarchical(case),
+        "heterogeneous_multi_task" => multi_task::heterogeneous(case),
+        "kernel_sac" | "kernel_lcea" | "kernel_hierarchical" | "kernel_multi_task_conditional" => {
+            conditional::kernel(case)
+        }
+        "sac" | "lcea" | "hierarchical" => conditional::model(case),
+        "hierarchy" => conditional::hierarchy(case),
         family if transforms::INPUT_FAMILIES.contains(&family) => transforms::inputs(case),
         family if transforms::OUTCOME_FAMILIES.contains(&family) => transforms::outcomes(case),
 
