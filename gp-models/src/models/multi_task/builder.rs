@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use gp_core::kernel::TaskCovariance;
 use gp_core::mean::Mean;
 use gp_core::task::Coregional;
-use gp_core::{Real, Result};
+use gp_core::{Error, Real, Result};
 
 use super::recipes::CoregionalRecipe;
 use super::{
@@ -87,6 +87,7 @@ impl<R: KernelRecipe, C: TaskRecipe, M: TaskMeanRecipe, L: TaskNoiseRecipe, T: R
         data: &Observations<'_>,
     ) -> Result<(EvidenceOf<R, C, M, L, T>, TaskLayout)> {
         data.require_data()?;
+        Error::check_size("y", "columns", 1, data.y().ncols())?;
         let layout = self.options.layout(data.x())?;
         Ok((self.evidence_in(&layout, false, data)?, layout))
     }
