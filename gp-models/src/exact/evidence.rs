@@ -3,7 +3,7 @@ use gp_core::covariance::Workspace;
 use gp_core::fit::{Evidence, Fit, LogPosterior};
 use gp_core::kernel::{Gradient, Kernel};
 use gp_core::likelihood::Likelihood;
-use gp_core::linalg::{Buffer, contiguous_mut};
+use gp_core::linalg::{Buffer, Cholesky, contiguous, contiguous_mut};
 use gp_core::mean::Mean;
 use gp_core::params::{Named, Params};
 use gp_core::special::LN_SQRT_TAU;
@@ -93,6 +93,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Evidence for ExactEvidence<K, M
         let Buffers { spare, workspace, by_noise, by_mean, by_diagonal, by_inputs } =
             &mut self.buffers;
         self.gp.solve(workspace)?;
+        refuse_indefinite(&self.gp.factor, self.gp.jitter())?;
         let log_likelihood = self.gp.log_likelihood();
 
         let Gp { params, data, covariance, points, factor, solution, .. } = &mut self.gp;
@@ -126,6 +127,20 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Evidence for ExactEvidence<K, M
         }
         Ok(log_likelihood)
     }
+}
+
+/// Jitter far above rounding means that the kernel is indefinite at these parameters. A search must
+/// back away from them, or it would fit the jitter, which jumps tenfold, as if it were noise.
+fn refuse_indefinite<T: Real>(factor: &Cholesky<T>, jitter: f64) -> Result<()> {
+    if T::DOUBLE && jitter > 0.0 {
+        let (l, n) = (factor.lower(), factor.order());
+        let below = (0..n).map(|j| &contiguous(l.col(j))[j..]);
+        let trace: f64 = below.map(|column| T::dot(column, column)).sum();
+        if jitter > 2e-8 * trace / n as f64 {
+            return Err(Error::NotPositiveDefinite { jitter: 0.1 * jitter });
+        }
+    }
+    Ok(())
 }
 
 /// Turns the lower triangle of `A⁻¹` into that of `W`, and notes its diagonal and `α`.
