@@ -34,7 +34,8 @@ pub type SeparableFidelityGp<K = Rbf<LogNormal>> = Gp<SeparableFidelityKernel<K>
 /// Fidelities lie in `[0, 1]`, where 1 is the real function, and are not normalised. The kernel is
 /// a scaled product with one [`LinearTruncatedFidelity`] for each data fidelity, paired with the
 /// iteration fidelity if there is one. The output scale has the prior `Gamma(2, 0.15)` and each
-/// power `Gamma(3, 3)`. [`Self::separable`] is the other form.
+/// power `Gamma(3, 3)`. Powers start at 1, where the covariance is sure to factorise; see
+/// [`Self::fixed_power`]. [`Self::separable`] is the other form.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -51,6 +52,7 @@ pub type SeparableFidelityGp<K = Rbf<LogNormal>> = Gp<SeparableFidelityKernel<K>
 pub struct MultiFidelity<F = profile::Matern52> {
     fidelities: Fidelities,
     profile: F,
+    fixed_power: Option<u32>,
 }
 
 /// The form of [`MultiFidelity`] in which fidelity only rescales the covariance: a kernel of the
@@ -97,7 +99,7 @@ impl MultiFidelity {
     /// from the end. There may be none if there is an [iteration fidelity](Self::iteration_fidelity).
     pub fn new(data_fidelities: impl Into<Vec<isize>>) -> Self {
         let fidelities = Fidelities { iteration: None, data: data_fidelities.into() };
-        Self { fidelities, profile: profile::Matern52 }
+        Self { fidelities, profile: profile::Matern52, fixed_power: None }
     }
 
     /// Changes to the [separable form](SeparableFidelity), on the same columns.
@@ -115,7 +117,13 @@ impl<F: Profile> MultiFidelity<F> {
 
     /// Replaces the Matérn 5/2 by another `profile`, such as [`profile::Matern32`].
     pub fn profile<G: Profile>(self, profile: G) -> MultiFidelity<G> {
-        MultiFidelity { fidelities: self.fidelities, profile }
+        MultiFidelity { fidelities: self.fidelities, profile, fixed_power: self.fixed_power }
+    }
+
+    /// Fixes each power at this positive whole number, where the kernel is positive semi-definite
+    /// for any data. A learned power only keeps it so on the training rows.
+    pub fn fixed_power(self, power: u32) -> Self {
+        Self { fixed_power: Some(power), ..self }
     }
 
     /// The builder with this kernel, and otherwise the defaults of [`Gp::builder`].
@@ -134,6 +142,10 @@ impl<F: Profile> KernelRecipe for MultiFidelity<F> {
             let own: Vec<_> = iteration.iter().chain(data.get(i)).copied().collect();
             LinearTruncatedFidelity::with_profile(width, own, self.profile.clone())
                 .with_prior(Gamma::new(3.0, 3.0))
+                .map_power(|power| match self.fixed_power {
+                    Some(whole) => power.starting_at(whole.into()).frozen(),
+                    None => power.starting_at(1.0),
+                })
         });
         let scaled = Scale::new(ProductOf::new(factors)).with_prior(Gamma::new(2.0, 0.15));
         Ok(WithFidelities::new(scaled, columns))

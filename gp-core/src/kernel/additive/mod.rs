@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use tiles::BoundAdditive;
 
 use super::{Columns, Inputs, Kernel, Rbf};
-use crate::params::{Param, ParamVec, Params};
+use crate::params::Coordinate::Softplus;
+use crate::params::{Param, ParamVec, Params, Storage};
 use crate::prior::{NoPrior, Prior};
 use crate::{Error, Real, Result};
 
@@ -67,7 +68,7 @@ pub struct OrthogonalAdditive<B = Rbf, P0 = NoPrior, P1 = NoPrior, P2 = NoPrior>
 impl OrthogonalAdditive {
     /// The first-order kernel on `width` columns, each with its own RBF.
     pub fn new(width: usize) -> Self {
-        Self::with_base(width, Rbf::isotropic())
+        Self::with_base(width, Rbf::isotropic().map_lengthscale(|l| l.in_coordinate(Softplus)))
     }
 }
 
@@ -76,8 +77,8 @@ impl<B: Kernel> OrthogonalAdditive<B> {
     /// kernel of one column.
     pub fn with_base(width: usize, base: B) -> Self {
         Self {
-            offset: Param::positive(LN_2),
-            coeffs_1: Param::positive(vec![(1.0 / width as f64).ln_1p(); width]),
+            offset: weight(LN_2),
+            coeffs_1: weight(vec![(1.0 / width as f64).ln_1p(); width]),
             coeffs_2: None,
             base: vec![base; width],
             nodes: 32,
@@ -106,7 +107,7 @@ impl<B, P0, P1, P2> OrthogonalAdditive<B, P0, P1, P2> {
     pub fn second_order_with_prior<Q: Prior>(self, prior: Q) -> OrthogonalAdditive<B, P0, P1, Q> {
         let (width, Self { offset, coeffs_1, base, nodes, .. }) = (self.width(), self);
         let start = (1.0 / (width as f64).powi(2)).ln_1p();
-        let coeffs_2 = Some(Param::positive(vec![start; pair_count(width)]).with_prior(prior));
+        let coeffs_2 = Some(weight(vec![start; pair_count(width)]).with_prior(prior));
         OrthogonalAdditive { offset, coeffs_1, coeffs_2, base, nodes }
     }
 
@@ -158,6 +159,12 @@ impl<B, P0, P1, P2> OrthogonalAdditive<B, P0, P1, P2> {
         };
         Err(Error::option("component", problem))
     }
+}
+
+/// A nearly straight effect lets its weight grow with the square of its lengthscale. In logarithms
+/// a fit races along that ridge until `hⱼ` is all rounding error; in softplus coordinates it stops.
+fn weight<V: Storage>(start: V) -> Param<NoPrior, V> {
+    Param::positive(start).in_coordinate(Softplus)
 }
 
 fn pair_count(width: usize) -> usize {

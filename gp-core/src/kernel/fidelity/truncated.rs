@@ -22,9 +22,8 @@ use crate::{Error, Real, Result};
 /// `power` starts at `ln 2`. Default normalisation leaves the fidelity columns alone. At a
 /// fidelity of exactly 0 or 1 the derivative by it is the one from inside.
 ///
-/// `c` is positive semi-definite only at whole powers. At others it has small negative
-/// eigenvalues, which the Matérn kernels and the noise ordinarily outweigh. With very smooth parts
-/// and no noise, set `power` to a whole number and freeze it.
+/// `c` is positive semi-definite only at whole powers. At others it has small negative eigenvalues,
+/// which the noise must outweigh, so with hundreds of precise rows freeze `power` at 1 or 2.
 #[derive(Clone, Debug, Params, Serialize, Deserialize)]
 #[params(operators)]
 pub struct LinearTruncatedFidelity<K0 = Matern52<Gamma>, K1 = K0, P = NoPrior> {
@@ -73,9 +72,17 @@ impl<K0: Kernel, K1: Kernel> LinearTruncatedFidelity<K0, K1> {
 impl<K0, K1, P> LinearTruncatedFidelity<K0, K1, P> {
     /// Puts `prior` on the power.
     pub fn with_prior<Q: Prior>(self, prior: Q) -> LinearTruncatedFidelity<K0, K1, Q> {
+        self.map_power(|power| power.with_prior(prior))
+    }
+
+    /// Changes the power parameter in any way: `|power| power.starting_at(1.0).frozen()`.
+    pub fn map_power<Q>(
+        self,
+        change: impl FnOnce(Param<P>) -> Param<Q>,
+    ) -> LinearTruncatedFidelity<K0, K1, Q> {
         let Self { unbiased, bias, biased } = self;
         let fidelities = bias.columns().to_vec();
-        let function = Bias { power: bias.inner.function.power.with_prior(prior) };
+        let function = Bias { power: change(bias.inner.function.power) };
         let bias = Select::new(Pointwise { function }, fidelities);
         LinearTruncatedFidelity { unbiased, bias, biased }
     }
