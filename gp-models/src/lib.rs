@@ -16,9 +16,11 @@
 
 extern crate self as gp_models;
 
+pub mod acquisition;
 pub mod dataset;
 pub mod deterministic;
 pub mod exact;
+pub mod fantasy;
 pub mod list;
 pub mod long_format;
 pub mod mixture;

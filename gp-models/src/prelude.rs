@@ -28,6 +28,7 @@ pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
 pub use crate::deterministic::Deterministic;
 pub use crate::exact::Gp;
 pub use crate::exact::MultiOutputGp;
+pub use crate::fantasy::{Fantasize, FantasyPlan};
 pub use crate::list::{BoxedModel, ModelBatch, ModelList, ModelMap, OneOf};
 pub use crate::model::{
     Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,

@@ -1,15 +1,19 @@
 //! Adding and removing rows by updating the factor.
 
+use faer::MatRef;
 use gp_core::covariance::Workspace;
 use gp_core::kernel::Kernel;
-use gp_core::likelihood::Likelihood;
+use gp_core::likelihood::{Likelihood, Observed};
 use gp_core::linalg::Cholesky;
 use gp_core::mean::Mean;
 use gp_core::rows::check_indices;
+use gp_core::transform::Phase;
 use gp_core::{Error, Real, Result};
 
 use super::{Data, Gp, Solution};
-use crate::model::{Condition, Observations};
+use crate::fantasy::{Fantasize, Fantasy};
+use crate::model::{Condition, Observations, Query};
+use crate::posterior::Posterior;
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Condition for Gp<K, M, L, T> {
     fn absorb(&mut self, new: &Observations<'_>) -> Result<()> {
@@ -83,6 +87,37 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Condition for Gp<K, M, L, T> {
         };
         model.absorb(new)?;
         Ok(model)
+    }
+}
+
+impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Fantasize for Gp<K, M, L, T> {
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        let Some(mut rows) = fantasy.rows()? else { return Ok(()) };
+        let known = self.observations().y_var().is_some();
+        if known {
+            // Conditioning adds any inferred noise to the known, and the fantasy's includes it.
+            let (ones, mut with_ones) = (vec![1.0; self.data.len()], [0.0]);
+            let training = Observed { known: Some(&ones), ..self.data.observed(&[]) };
+            self.params.likelihood.predict(training, training.x.rows(0, 1), &mut with_ones)?;
+            for (i, map) in self.outcome.maps(rows.x.as_ref())?.iter().enumerate() {
+                let slope = map.forward(rows.y[(i, 0)]).map_or(1.0, |(_, slope)| slope);
+                let inferred = (with_ones[0] - 1.0) / slope / slope;
+                rows.y_var[(i, 0)] = (rows.y_var[(i, 0)] - inferred).max(0.0);
+            }
+        }
+        self.absorb(&rows.observations(known)?)
+    }
+
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        let tables = [(new, Phase::Fantasy), (x, Phase::Prediction)];
+        let (latent, maps) =
+            self.latent_joint_of(&tables[..1 + usize::from(x.nrows() > 0)], query)?;
+        latent.undo(maps)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use faer::{Accum, Mat, MatRef};
 use gp_core::covariance::{PointsOf, Workspace};
-use gp_core::kernel::{Gradient, Kernel};
+use gp_core::kernel::{Gradient, Inputs, Kernel};
 use gp_core::likelihood::Likelihood;
 use gp_core::linalg::cast;
 use gp_core::mean::Mean;
-use gp_core::transform::{OutcomeMap, Phase, Trace};
-use gp_core::{Real, Result};
+use gp_core::transform::{InputTransforms, OutcomeMap, Phase, Trace};
+use gp_core::{Error, Real, Result};
 
 use super::Gp;
 use crate::model::{ObservationNoise, Query};
@@ -18,6 +18,54 @@ pub(crate) struct Projection<K: Kernel, T: Real> {
     pub(crate) points: PointsOf<K, T>,
     /// `L⁻¹ k(X, x)`
     pub(crate) whitened: Mat<T>,
+}
+
+/// Tables of rows after the input transforms, as one set of points.
+struct Sites {
+    traces: Vec<Trace>,
+    /// The transformed and the raw rows of all, if there are several tables.
+    stacked: Option<[Mat<f64>; 2]>,
+}
+
+impl Sites {
+    fn new(input: &InputTransforms, tables: &[(MatRef<'_, f64>, Phase)]) -> Result<Self> {
+        let mut traces = vec![Trace::default(); tables.len()];
+        for (trace, &(x, phase)) in traces.iter_mut().zip(tables) {
+            input.apply(x, phase, trace)?;
+            Error::check_size(
+                "transformed x",
+                "columns",
+                input.output_width(),
+                trace.output().ncols(),
+            )?;
+        }
+        let stacked = (traces.len() > 1).then(|| {
+            let rows = |inputs: Inputs<'_>| 0..inputs.len();
+            let all = traces.iter().map(Trace::inputs);
+            let all: Vec<_> = all.flat_map(|own| rows(own).map(move |i| (own, i))).collect();
+            [Inputs::get, Inputs::raw].map(|read| {
+                Mat::from_fn(all.len(), input.output_width(), |i, j| read(&all[i].0, all[i].1, j))
+            })
+        });
+        Ok(Self { traces, stacked })
+    }
+
+    fn inputs(&self) -> Inputs<'_> {
+        match &self.stacked {
+            Some([x, raw]) => Inputs::transformed(x.as_ref(), raw.as_ref()),
+            None => self.traces[0].inputs(),
+        }
+    }
+
+    fn pull_back(&self, input: &InputTransforms, mut by_inputs: &[f64], by_x: &mut [f64]) {
+        let mut sums = by_x.iter_mut();
+        for mut trace in self.traces.iter().cloned() {
+            let own;
+            (own, by_inputs) = by_inputs.split_at(trace.output().nrows() * input.output_width());
+            let by_rows = input.pull_back(&mut trace, own, &mut []);
+            by_rows.iter().zip(&mut sums).for_each(|(derivative, sum)| *sum += derivative);
+        }
+    }
 }
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
@@ -52,22 +100,30 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         x: MatRef<'_, f64>,
         query: &Query,
     ) -> Result<(Gaussian<'_>, Vec<OutcomeMap>)> {
-        let copies = self.params.input.copies(Phase::Prediction);
-        let q = x.nrows() * copies;
+        self.latent_joint_of(&[(x, Phase::Prediction)], query)
+    }
+
+    /// [`Self::latent_joint`] at several tables of rows, each transformed for its own phase. The
+    /// tape reports to one table after another.
+    pub(super) fn latent_joint_of(
+        &self,
+        tables: &[(MatRef<'_, f64>, Phase)],
+        query: &Query,
+    ) -> Result<(Gaussian<'_>, Vec<OutcomeMap>)> {
+        let copies = |phase| self.params.input.copies(phase);
+        let q = tables.iter().map(|&(x, phase)| x.nrows() * copies(phase)).sum();
         check_covariance_fits(q)?;
-        let given = query.given_noise(q, 1)?;
-        let maps: Vec<_> = self
-            .outcome
-            .maps(x)?
-            .into_iter()
-            .flat_map(|map| std::iter::repeat_n(map, copies))
-            .collect();
-        let (mut trace, workspace) = (Trace::default(), &mut Workspace::default());
-        self.params.input.apply(x, Phase::Prediction, &mut trace)?;
-        let projection = self.project(self.covariance.points(trace.inputs(), "x")?, workspace);
+        let (given, mut maps) = (query.given_noise(q, 1)?, Vec::with_capacity(q));
+        for &(x, phase) in tables {
+            let own = self.outcome.maps(x)?.into_iter();
+            maps.extend(own.flat_map(|map| std::iter::repeat_n(map, copies(phase))));
+        }
+        let (sites, workspace) =
+            (Sites::new(&self.params.input, tables)?, &mut Workspace::default());
+        let projection = self.project(self.covariance.points(sites.inputs(), "x")?, workspace);
 
         let mut mean = vec![0.0; q];
-        self.params.mean.fill(trace.inputs(), &mut mean)?;
+        self.params.mean.fill(sites.inputs(), &mut mean)?;
         for (j, mean) in mean.iter_mut().enumerate() {
             *mean += T::dot(projection.whitened.col_as_slice(j), &self.solution.whitened);
         }
@@ -79,7 +135,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
             (noise, noise_slopes) =
                 (0..q).map(|i| maps[i].transform_noise(given[(i, 0)], mean[i])).unzip();
         } else if matches!(query.noise, ObservationNoise::On) {
-            self.noise_at(trace.inputs(), &mut noise)?;
+            self.noise_at(sites.inputs(), &mut noise)?;
         }
         (0..q).for_each(|i| covariance[(i, i)] = covariance[(i, i)].max(0.0) + noise[i]);
 
@@ -93,10 +149,9 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
                     .enumerate()
                     .for_each(|(i, slope)| by_mean[i] += slope * weights[(i, i)]);
             }
-            let by_inputs = self.pull_back_joint(&trace, &projection, &by_mean, by_covariance);
-            let mut trace = trace.clone();
-            let by_rows = self.params.input.pull_back(&mut trace, &by_inputs, &mut []);
-            by_x.iter_mut().zip(by_rows).for_each(|(sum, derivative)| *sum += derivative);
+            let by_inputs =
+                self.pull_back_joint(sites.inputs(), &projection, &by_mean, by_covariance);
+            sites.pull_back(&self.params.input, &by_inputs, by_x);
             Ok(())
         });
         Ok((gaussian, maps))
@@ -106,12 +161,12 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
     /// the weights are `S` on `k(x, x)` and `α by_meanᵀ - 2 A⁻¹ k(X, x) S` on `k(X, x)`.
     fn pull_back_joint(
         &self,
-        trace: &Trace,
+        x: Inputs<'_>,
         projection: &Projection<K, T>,
         by_mean: &[f64],
         by_covariance: Option<MatRef<'_, f64>>,
     ) -> Vec<f64> {
-        let (x, workspace) = (trace.inputs(), &mut Workspace::default());
+        let workspace = &mut Workspace::default();
         let mut by_inputs = vec![0.0; x.len() * x.width()];
         let mut sink = Gradient::by_inputs(&mut by_inputs, x.width());
         let mut weights = Mat::zeros(self.data.len(), x.len());

@@ -8,6 +8,8 @@ use gp_core::{Error, Result};
 
 use super::{PathOptions, Paths, SamplePaths};
 use crate::deterministic::{Deterministic, Evaluator, Function, Shape, Smooth};
+use crate::list::{ModelList, OneOf};
+use crate::mixture::MixtureModel;
 use crate::posterior::{Ensemble, Posterior, Sampler};
 
 impl Paths {
@@ -49,6 +51,27 @@ impl Paths {
     /// The outputs of all `parts`, which have equally many members.
     pub fn side_by_side(parts: Vec<Self>) -> Result<Self> {
         Combined::along(Axis::Outputs, parts)
+    }
+}
+
+impl<M: SamplePaths> SamplePaths for MixtureModel<M> {
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        Paths::of_mixture(self.members(), options)
+    }
+}
+
+impl<M: SamplePaths> SamplePaths for ModelList<M> {
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        Paths::of_outputs(self.members(), options)
+    }
+}
+
+impl<A: SamplePaths, B: SamplePaths> SamplePaths for OneOf<A, B> {
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        match self {
+            Self::First(model) => model.sample_paths(options),
+            Self::Second(model) => model.sample_paths(options),
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use gp_core::{Error, Real, Result, threads};
 use super::prior::{Buffers, PriorPaths};
 use super::{PathOptions, Paths, SamplePaths};
 use crate::deterministic::{Evaluator, Function, Shape, Smooth, pull_back_by_points};
-use crate::exact::Gp;
+use crate::exact::{Gp, MultiOutputGp};
 
 /// Points whose covariances with the anchors are held at once.
 const BLOCK: usize = 96;
@@ -51,8 +51,8 @@ impl Paths {
         let entries = n as u128 * options.count as u128;
         check_memory::<f64>("the paths' weights", entries.saturating_mul(3), "draw fewer paths")?;
         let x = Mat::from_fn(n, width, |i, j| anchors.get(i, j));
-        let (origin, spectrum) = (x.row(0).iter().copied().collect(), K::add_frequency);
-        let spectrum = |rng: &mut Rng, frequency: &mut [f64]| spectrum(kernel, rng, frequency);
+        let origin = x.row(0).iter().copied().collect();
+        let spectrum = |rng: &mut Rng, frequency: &mut [f64]| kernel.add_frequency(rng, frequency);
         let prior = PriorPaths::draw(kernel.variance(), &spectrum, origin, options, &mut rng)?;
 
         let mut means = vec![0.0; n];
@@ -97,6 +97,14 @@ impl<K: Spectral + 'static, M: Mean + 'static, L: Likelihood, T: Real> SamplePat
         Paths::matheron(self.kernel(), &self.params.mean, self.data.inputs(), options, solve)?
             .with_input_transforms(self.params.input.clone())?
             .with_outcome_transforms(self.outcome.clone())
+    }
+}
+
+impl<K: Spectral + 'static, M: Mean + 'static, L: Likelihood, T: Real> SamplePaths
+    for MultiOutputGp<K, M, L, T>
+{
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        self.as_list().sample_paths(options)
     }
 }
 

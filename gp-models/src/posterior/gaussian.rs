@@ -6,7 +6,7 @@ use gp_core::special::{normal_cdf, normal_pdf, normal_quantile};
 use gp_core::{Error, Result};
 
 use super::structured::{Rescaled, StructuredCovariance};
-use super::{Distribution, Posterior, Tape, check_covariance_fits, no_tape};
+use super::{Distribution, Posterior, Tape, check_covariance_fits, jittered_root, no_tape};
 
 #[derive(Clone)]
 enum Spread {
@@ -16,7 +16,7 @@ enum Spread {
 
 struct Dense {
     matrix: Mat<f64>,
-    root: OnceLock<Option<Cholesky>>,
+    root: OnceLock<Result<Cholesky, f64>>,
 }
 
 /// A multivariate normal over points and outputs.
@@ -26,7 +26,7 @@ pub struct Gaussian<'m> {
     mean: Vec<f64>,
     spread: Spread,
     /// The size of the covariance's rounding errors, at which jitter starts.
-    rounding: f64,
+    pub(super) rounding: f64,
     pub(super) tape: Option<Tape<'m>>,
 }
 
@@ -167,26 +167,17 @@ impl<'m> Gaussian<'m> {
         }))
     }
 
+    /// The same covariance, and its factor, around another mean. There is no tape.
+    pub(crate) fn recentred(&self, mean: Vec<f64>) -> Result<Gaussian<'static>> {
+        Error::check_size("mean", "entries", self.mean.len(), mean.len())?;
+        Ok(Gaussian::with_spread(self.outputs, mean, self.spread.clone())?
+            .with_rounding(self.rounding))
+    }
+
     fn root<'a>(&self, dense: &'a Dense) -> Result<&'a Cholesky> {
-        let n = self.mean.len();
-        let largest = (0..n).fold(0.0, |largest, i| dense.matrix[(i, i)].max(largest));
-        let first = (largest * 1e-14).max(self.rounding).max(1e-300);
-        let factor = || {
-            let (mut root, mut jitters) =
-                (Cholesky::default(), (0..10).map(|k| first * 10_f64.powi(k)));
-            let mut attempt = |jitter: f64| {
-                root.factor(n, |mut l| {
-                    l.copy_from_triangular_lower(&dense.matrix);
-                    (0..n).for_each(|i| l[(i, i)] += jitter);
-                })
-            };
-            (attempt(0.0) || jitters.any(attempt)).then_some(root)
-        };
-        dense
-            .root
-            .get_or_init(factor)
-            .as_ref()
-            .ok_or(Error::NotPositiveDefinite { jitter: first * 1e9 })
+        let factor = || jittered_root(dense.matrix.as_ref(), &|_| self.rounding);
+        let root = dense.root.get_or_init(factor).as_ref();
+        root.map_err(|&jitter| Error::NotPositiveDefinite { jitter })
     }
 }
 

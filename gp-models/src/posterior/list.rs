@@ -5,13 +5,13 @@ use super::{Distribution, Gaussian, Posterior, not_gaussian};
 
 /// Independent posteriors at the same points, with their outputs side by side.
 ///
-/// Base samples are point-major over all outputs if every member takes one number an entry;
-/// otherwise they are the members' own, one member after another.
+/// A base sample has one number for each ensemble, then those of the members that take one an
+/// entry, point-major over all their outputs, and last those of each structured member.
 #[derive(Clone)]
 pub struct List<'m> {
     pub(super) members: Vec<Posterior<'m>>,
     /// For each member, the place of each of its outputs among the list's.
-    places: Vec<Vec<usize>>,
+    pub(super) places: Vec<Vec<usize>>,
 }
 
 impl<'m> Posterior<'m> {
@@ -128,10 +128,24 @@ impl<'m> List<'m> {
         &self,
         base: MatRef<'_, f64>,
     ) -> impl Iterator<Item = (&dyn Distribution, Vec<usize>, Mat<f64>)> {
-        let interleaved = self.members.iter().all(|member| member.base_count() == member.len());
+        // Each column of each member's own, under the key by which the list's are sorted.
+        let mut keys = Vec::with_capacity(base.ncols());
+        for (member, (_, entries)) in self.members.iter().zip(self.parts()) {
+            for j in 0..member.base_count() {
+                keys.push(match member {
+                    Posterior::Ensemble(_) => (0, 0, keys.len()),
+                    _ if member.base_count() == entries.len() => (1, entries[j], keys.len()),
+                    _ => (2, 0, keys.len()),
+                });
+            }
+        }
+        keys.sort_unstable();
+        let mut columns = vec![0; keys.len()];
+        keys.iter().enumerate().for_each(|(column, &(.., own))| columns[own] = column);
         self.parts().scan(0, move |first, (member, entries)| {
-            let column = |j: usize| if interleaved { entries[j] } else { *first + j };
-            let own = Mat::from_fn(base.nrows(), member.base_count(), |s, j| base[(s, column(j))]);
+            let own = Mat::from_fn(base.nrows(), member.base_count(), |s, j| {
+                base[(s, columns[*first + j])]
+            });
             *first += member.base_count();
             Some((member, entries, own))
         })

@@ -8,7 +8,7 @@ use super::{Distribution, Gaussian, Posterior, not_gaussian};
 #[derive(Clone)]
 pub struct Transformed<'m> {
     pub(super) latent: Gaussian<'m>,
-    maps: Vec<OutcomeMap>,
+    pub(super) maps: Vec<OutcomeMap>,
 }
 
 impl<'m> Gaussian<'m> {
@@ -108,14 +108,16 @@ impl Distribution for Transformed<'_> {
         let images: Vec<_> =
             self.maps.iter().zip(values).map(|(map, &y)| map.forward(y).ok()).collect();
         let z: Vec<_> = images.iter().map(|image| image.map_or(0.0, |(z, _)| z)).collect();
-        let restate = |(image, (cdf, density)): (&Option<(f64, f64)>, (f64, f64))| match *image {
+        let mean = self.latent.mean();
+        let restate = |(i, (cdf, density)): (usize, (f64, f64))| match images[i] {
             Some((_, slope)) => (
-                if slope < 0.0 { 1.0 - cdf } else { cdf },
+                if self.maps[i].is_decreasing() { 1.0 - cdf } else { cdf },
                 if density > 0.0 { density * slope.abs() } else { 0.0 },
             ),
-            None => (0.0, 0.0),
+            // The value is beyond one end of the support, on its side of the median.
+            None => (f64::from(values[i] > self.maps[i].backward(mean[i])[0]), 0.0),
         };
-        images.iter().zip(self.latent.cdf_and_density(&z)).map(restate).collect()
+        self.latent.cdf_and_density(&z).into_iter().enumerate().map(restate).collect()
     }
 
     fn base_count(&self) -> usize {

@@ -26,7 +26,7 @@ pub fn check_contract<M: Differentiable + Condition + Persist>(
 }
 
 #[track_caller]
-fn assert_close(what: &str, got: &[f64], want: &[f64], tolerance: f64) {
+pub(super) fn assert_close(what: &str, got: &[f64], want: &[f64], tolerance: f64) {
     assert_eq!(got.len(), want.len(), "{what}: lengths differ");
     let size = want.iter().fold(0.0, |size, want| want.abs().max(size));
     for (index, (got, want)) in got.iter().zip(want).enumerate() {
@@ -37,7 +37,7 @@ fn assert_close(what: &str, got: &[f64], want: &[f64], tolerance: f64) {
     }
 }
 
-fn owned(x: &impl Rows) -> Mat<f64> {
+pub(super) fn owned(x: &impl Rows) -> Mat<f64> {
     x.finite("x").expect("the points are valid").view().to_owned()
 }
 

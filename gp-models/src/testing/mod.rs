@@ -2,8 +2,10 @@
 //! failed.
 
 mod contract;
+mod fantasy;
 
 pub use contract::{
     check_conditioning, check_contract, check_gradients, check_model, check_saving,
 };
+pub use fantasy::check_fantasies;
 pub use gp_core::testing::{Domain, check_kernel, check_kernel_on};

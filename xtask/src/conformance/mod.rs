@@ -7,6 +7,7 @@ mod any_kernel;
 mod case;
 mod compare;
 mod conditional;
+mod deterministic;
 mod exact;
 mod kernels;
 mod keys;
@@ -46,6 +47,11 @@ fn answer(case: &Case) -> Result<Answers> {
         "single_task" => exact::single_task(case),
         "model_list" => lists::answer(case),
         "nubo" => exact::nubo(case),
+        "deterministic" => deterministic::closed_form(case),
+        "ensemble" => deterministic::ensemble(case),
+        "derived_deterministic" => deterministic::derived(case),
+        "matheron_path" => deterministic::paths(case),
+        "fantasize" => deterministic::fantasize(case),
         family if structured::FAMILIES.contains(&family) => structured::answer(case),
 
         family => bail!("unknown family `{family}`"),

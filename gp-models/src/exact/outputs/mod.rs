@@ -2,6 +2,7 @@
 
 mod builder;
 mod evidence;
+mod fantasy;
 mod saving;
 
 use std::fmt;
