@@ -21,6 +21,7 @@ pub mod dataset;
 pub mod deterministic;
 pub mod exact;
 pub mod fantasy;
+pub mod kronecker;
 pub mod list;
 pub mod long_format;
 pub mod mixture;

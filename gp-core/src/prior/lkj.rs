@@ -48,6 +48,16 @@ impl<P> Lkj<P> {
         Self { density, ..self }
     }
 
+    /// The same with another `eta`.
+    pub fn with_eta(self, eta: f64) -> Self {
+        Self { eta, ..self }
+    }
+
+    /// The same with another prior on the standard deviations.
+    pub fn with_sd_prior<Q>(self, sd_prior: Q) -> Lkj<Q> {
+        self.map_sd_prior(|_| sd_prior)
+    }
+
     pub(super) fn map_sd_prior<Q>(self, change: impl FnOnce(P) -> Q) -> Lkj<Q> {
         Lkj { eta: self.eta, sd_prior: change(self.sd_prior), density: self.density }
     }

@@ -27,3 +27,6 @@ pub use multi_task::{MultiTask, MultiTaskBuilder, MultiTaskGp, PerTask, Positive
 pub use multi_task::{TaskMeanRecipe, TaskNoiseRecipe, TaskRecipe};
 pub use nubo::{Nubo, NuboGp};
 pub use single_task::SingleTaskGp;
+
+pub use crate::kronecker::{HigherOrder, HigherOrderGp, KroneckerMultiTask, KroneckerMultiTaskGp};
+pub use crate::kronecker::{LatentKronecker, LatentKroneckerGp};

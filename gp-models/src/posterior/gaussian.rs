@@ -1,6 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use gp_core::linalg::{Cholesky, Routines, product};
 use gp_core::special::{normal_cdf, normal_pdf, normal_quantile};
 use gp_core::{Error, Result};
@@ -42,7 +42,7 @@ impl<'m> Gaussian<'m> {
     pub fn new(outputs: usize, mean: Vec<f64>, mut covariance: Mat<f64>) -> Result<Self> {
         Error::check_size("covariance", "rows", mean.len(), covariance.nrows())?;
         Error::check_size("covariance", "columns", mean.len(), covariance.ncols())?;
-        mirror_lower(&mut covariance);
+        mirror_lower(covariance.as_mut());
         for j in 0..mean.len() {
             Error::check_computed("posterior covariance", covariance.col_as_slice(j))?;
             covariance[(j, j)] = covariance[(j, j)].max(0.0);
@@ -303,7 +303,7 @@ fn row(values: &[f64]) -> MatRef<'_, f64> {
 }
 
 /// Copies the lower triangle to the upper, in blocks that stay in the cache.
-pub(crate) fn mirror_lower(matrix: &mut Mat<f64>) {
+pub(crate) fn mirror_lower(mut matrix: MatMut<'_, f64>) {
     let n = matrix.nrows();
     for first in (0..n).step_by(16) {
         for i in first + 1..n {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use ensemble::Ensemble;
 use faer::{Mat, MatRef};
 pub use gaussian::Gaussian;
-pub(crate) use gaussian::pull_back_root;
+pub(crate) use gaussian::{mirror_lower, pull_back_root};
 use gp_core::rows::{Rows, check_indices};
 use gp_core::{Error, Result};
 pub use list::List;

@@ -11,6 +11,7 @@ mod deterministic;
 mod exact;
 mod kernels;
 mod keys;
+mod kronecker;
 mod lists;
 mod multi_task;
 mod priors;
@@ -46,6 +47,9 @@ fn answer(case: &Case) -> Result<Answers> {
 
         "single_task" => exact::single_task(case),
         "model_list" => lists::answer(case),
+        "kronecker_multi_task" => kronecker::multi_task(case),
+        "higher_order" => kronecker::higher_order(case),
+        "latent_kronecker" => kronecker::latent(case),
         "nubo" => exact::nubo(case),
         "deterministic" => deterministic::closed_form(case),
         "ensemble" => deterministic::ensemble(case),
