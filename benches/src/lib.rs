@@ -4,6 +4,8 @@
 mod data;
 mod harness;
 mod python;
+#[cfg(feature = "rust-peers")]
+pub mod rust_peers;
 
 pub use data::Data;
 pub use harness::{Case, Comparison, seconds};

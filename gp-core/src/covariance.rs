@@ -88,7 +88,7 @@ struct Plan {
 impl Plan {
     fn new<P>(a: &Points<P>, b: &Points<P>, lower: bool) -> Self {
         // Narrow tiles waste little above a diagonal; wide points need wide ones for GEMM.
-        let narrow = (a.len / 16).max(a.width / 3).max(1).next_multiple_of(8);
+        let narrow = (a.len / 16).max(a.width / 4).max(1).next_multiple_of(8);
         let step = if lower { narrow.min(TILE_COLUMNS) } else { TILE_COLUMNS };
         let entries = a.len as f64 * b.len as f64 * if lower { 0.5 } else { 1.0 };
         let threads = threads::for_work(entries * (ENTRY_FLOPS + 4.0 * a.width as f64));
@@ -167,6 +167,23 @@ impl<T: Real, B: Tiles<T>> Covariance<B, T> {
     ) {
         let plan = Plan::new(a, b, false);
         self.fill_plan(&plan, a, b, out, workspace.workers(plan.threads));
+    }
+
+    /// [`Self::fill`] for a few rows `a`, on this thread, straight into the column-major `out`.
+    pub fn fill_panel(
+        &self,
+        a: &Points<B::Points>,
+        b: &Points<B::Points>,
+        out: &mut [T],
+        scratch: &mut Scratch<T>,
+    ) {
+        let step = (TILE_ROWS * 8 / a.len.max(1)).next_multiple_of(8).max(TILE_COLUMNS);
+        for (first, out) in
+            (0..).step_by(step).zip(out[..a.len * b.len].chunks_mut(step * a.len.max(1)))
+        {
+            let columns = first..b.len.min(first + step);
+            self.tiles.fill(Tile::grid(&a.prepared, 0..a.len, &b.prepared, columns), out, scratch);
+        }
     }
 
     /// Writes the lower triangle of `k(xᵢ, xⱼ)` to `out`, and some entries above it.

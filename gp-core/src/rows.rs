@@ -69,6 +69,12 @@ impl<'a> From<MatRef<'a, f64>> for Table<'a> {
 
 /// An [`Error::NotFinite`] for the first such entry, in row order.
 pub fn check_finite(argument: &'static str, x: MatRef<'_, f64>) -> Result<()> {
+    // A test with no early exit vectorises; only a failure needs the slow search.
+    let all = |line: &[f64]| line.iter().fold(true, |finite, value| finite & value.is_finite());
+    let lines = x.try_as_col_major().or(x.transpose().try_as_col_major());
+    if lines.is_some_and(|lines| lines.col_iter().all(|line| all(line.as_slice()))) {
+        return Ok(());
+    }
     for row in 0..x.nrows() {
         for (column, &value) in x.row(row).iter().enumerate() {
             if !value.is_finite() {

@@ -5,7 +5,7 @@ use gp_models::prelude::*;
 use gp_models::testing::check_kernel;
 
 /// Wide enough for tiles to go through GEMM.
-const WIDE: usize = 40;
+const WIDE: usize = 100;
 
 #[test]
 fn stationary_kernels() {

@@ -7,7 +7,7 @@ use crate::linalg::Scratch;
 use crate::params::{Lift, Param, Params};
 use crate::prior::{NoPrior, Prior};
 use crate::scalar::{Dual, Scalar, Width};
-use crate::simd::Lanes;
+use crate::simd::Vectors;
 use crate::{Real, Result, vectorize};
 use typenum::Unsigned;
 
@@ -176,13 +176,16 @@ impl<T: Real, F: Profile> Tiles<T> for BoundProfile<F> {
     }
 }
 
+/// Three vectors in step hide the latency of a root and an exponential without spilling much.
+type Wide<T, S> = Vectors<T, S, 3>;
+
 /// Replaces each measure by the profile's value, or by 0 if that is smaller than `negligible`.
 pub fn apply<T: Real, F: Profile>(plain: &F::Plain, negligible: f64, measured: &mut [T]) {
     vectorize!(simd => {
-        let zero = Lanes::<T, _>::zero(simd);
+        let zero = Wide::<T, _>::zero(simd);
         let parameters = F::lift(plain, #[inline(always)] |_, value| zero.constant(value));
-        for chunk in measured.chunks_mut(Lanes::<T, _>::count(simd)) {
-            let value = F::at(Lanes::load(simd, chunk), parameters);
+        for chunk in measured.chunks_mut(Wide::<T, _>::count(simd)) {
+            let value = F::at(Wide::load(simd, chunk), parameters);
             value.abs().if_less(zero.constant(negligible), zero, value).store(chunk);
         }
     })
@@ -199,7 +202,7 @@ pub fn differentiate<T: Real, F: Profile>(
     mut gradient: Gradient<'_>,
 ) -> f64 {
     vectorize!(simd => {
-        let (lanes, zero) = (Lanes::<T, _>::count(simd), Lanes::<T, _>::zero(simd));
+        let (lanes, zero) = (Wide::<T, _>::count(simd), Wide::<T, _>::zero(simd));
         let parameters = F::lift(
             plain,
             #[inline(always)]
@@ -208,8 +211,8 @@ pub fn differentiate<T: Real, F: Profile>(
         let (mut total, mut partials) = (zero, F::Count::repeat(zero));
         let chunks = measured.chunks(lanes).zip(weights.chunks(lanes)).zip(slopes.chunks_mut(lanes));
         for (index, ((measured, weights), slopes)) in chunks.enumerate() {
-            let k = F::at(Dual::argument(Lanes::load(simd, measured)), parameters);
-            let weight = Lanes::load(simd, weights);
+            let k = F::at(Dual::argument(Wide::load(simd, measured)), parameters);
+            let weight = Wide::load(simd, weights);
             total = weight.mul_add(k.value, total);
             (weight * k.slope).store(slopes);
             for p in 0..F::Count::USIZE {

@@ -11,7 +11,7 @@ use super::panel::{self, Factor};
 use crate::{Real, threads};
 
 /// The largest order at which the panel routines beat faer's.
-const LARGEST_PANEL: usize = 400;
+const LARGEST_PANEL: usize = 450;
 
 fn square<T>(entries: &mut [T], stride: usize, n: usize) -> MatMut<'_, T> {
     MatMut::from_column_major_slice_with_stride_mut(entries, n, n, stride)

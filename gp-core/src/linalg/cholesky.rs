@@ -1,7 +1,7 @@
 use faer::reborrow::ReborrowMut;
 use faer::{MatMut, MatRef};
 
-use super::panel::{BLOCK, Factor};
+use super::panel::{COLUMN_MULTIPLE, Factor};
 use super::{Buffer, padded};
 use crate::simd::MAX_LANES;
 use crate::{Error, Real, Result, threads};
@@ -127,7 +127,7 @@ impl<T: Real> Cholesky<T> {
 
     /// The number of columns that [`Self::solve_rows`] needs room for.
     pub fn padded_order(&self) -> usize {
-        self.order.next_multiple_of(BLOCK)
+        self.order.next_multiple_of(COLUMN_MULTIPLE)
     }
 
     /// `X ← X L⁻ᵀ`, on this thread and without allocating: the fastest way to whiten many points.
@@ -163,7 +163,7 @@ impl<T: Real> Cholesky<T> {
 
     /// Makes room for `extra` more rows, growing geometrically.
     pub fn reserve(&mut self, extra: usize) {
-        let columns = (self.order + extra).next_multiple_of(BLOCK);
+        let columns = (self.order + extra).next_multiple_of(COLUMN_MULTIPLE);
         if padded(columns) > self.stride || columns * self.stride > self.entries.len() {
             *self = self.copy_with_room(extra.max(self.order / 8));
         }
@@ -226,7 +226,7 @@ impl<T: Real> Cholesky<T> {
 
     /// Lays the memory out for order `n`, and returns the matrix to fill.
     fn clear(&mut self, n: usize) -> MatMut<'_, T> {
-        let (columns, line) = (n.next_multiple_of(BLOCK), 64 / size_of::<T>());
+        let (columns, line) = (n.next_multiple_of(COLUMN_MULTIPLE), 64 / size_of::<T>());
         // An odd number of cache lines apart, a row's entries do not evict each other.
         self.stride = (padded(columns).div_ceil(line) | 1) * line;
         self.order = n;
@@ -237,8 +237,11 @@ impl<T: Real> Cholesky<T> {
 
     fn clear_padding(&mut self) {
         let (n, zero) = (self.order, T::of(0.0));
-        for (j, column) in
-            self.entries.chunks_mut(self.stride).take(n.next_multiple_of(BLOCK)).enumerate()
+        for (j, column) in self
+            .entries
+            .chunks_mut(self.stride)
+            .take(n.next_multiple_of(COLUMN_MULTIPLE))
+            .enumerate()
         {
             column[n..n + MAX_LANES].fill(zero);
             if j >= n {

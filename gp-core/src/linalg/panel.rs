@@ -1,23 +1,25 @@
 //! Triangular routines for matrices that fit the cache, with no packing and no recursion.
 //!
 //! The factorisation, the inverse and the many-row solve are all one step, [`Step`]: subtract a
-//! product from four columns held in registers, then divide them by a 4 x 4 triangle.
+//! product from six columns held in registers, then divide them by a 6 x 6 triangle.
 //!
 //! Matrices are column-major. Their columns are padded with zeros to whole vectors, and their
-//! count with zero columns to a multiple of [`BLOCK`], so no loop has a remainder. Entries above
+//! count with zero columns to a whole block, so no loop has a remainder. Entries above
 //! the diagonal of a factor are scratch: vectors that straddle the diagonal write there.
 
 use std::ops::Range;
 
-use crate::simd::{Lanes, MAX_LANES, Simd};
+use crate::simd::{Lanes, MAX_LANES, Simd, Vectors};
 use crate::{Real, vectorize};
 
 /// Columns in one step.
-pub(super) const BLOCK: usize = 4;
-/// Vectors of rows in one step: twelve accumulators and four operands fill AVX2's registers.
-const HEIGHT: usize = 3;
+const BLOCK: usize = 6;
+/// Stored columns are a multiple of this, which suits substitution's blocks too.
+pub(super) const COLUMN_MULTIPLE: usize = 12;
+/// Vectors of rows in one step: twelve accumulators and their operands fit AVX2's registers.
+const HEIGHT: usize = 2;
 /// Columns that a solve eliminates before it moves on, so that they stay in the cache.
-const DEPTH: usize = 128;
+const DEPTH: usize = 20 * BLOCK;
 
 /// A padded lower-triangular factor.
 #[derive(Clone, Copy)]
@@ -30,17 +32,17 @@ pub struct Factor<'a, T> {
 }
 
 /// A diagonal block by rows, with its diagonal inverted.
-pub(super) type Triangle<T> = [[T; BLOCK]; BLOCK];
+type Triangle<T, const N: usize = BLOCK> = [[T; N]; N];
 
 impl<T: Real> Factor<'_, T> {
     #[inline(always)]
-    pub(super) fn triangle(&self, first: usize) -> Triangle<T> {
-        let mut triangle = [[T::of(0.0); BLOCK]; BLOCK];
-        let reciprocals = &self.reciprocals[first..first + BLOCK];
-        for column in 0..BLOCK {
-            let entries = &self.entries[(first + column) * self.stride + first..][..BLOCK];
+    pub(super) fn triangle<const N: usize>(&self, first: usize) -> Triangle<T, N> {
+        let mut triangle = [[T::of(0.0); N]; N];
+        let reciprocals = &self.reciprocals[first..first + N];
+        for column in 0..N {
+            let entries = &self.entries[(first + column) * self.stride + first..][..N];
             triangle[column][column] = reciprocals[column];
-            for row in column + 1..BLOCK {
+            for row in column + 1..N {
                 triangle[row][column] = entries[row];
             }
         }
@@ -83,64 +85,76 @@ impl<T: Real> Step<'_, T> {
     ) {
         let lanes = Lanes::<T, S>::COUNT;
         let mut row = rows.start;
-        while row < rows.end {
-            row += lanes
-                * match (rows.end - row).div_ceil(lanes) {
-                    1 => self.panel::<S, 1>(simd, target, row, depth(row)),
-                    // A single vector runs at half speed, so four split evenly.
-                    2 | 4 => self.panel::<S, 2>(simd, target, row, depth(row)),
-                    _ => self.panel::<S, HEIGHT>(simd, target, row, depth(row)),
-                };
+        while row + lanes < rows.end {
+            self.panel::<S, HEIGHT>(simd, target, row, depth(row));
+            row += HEIGHT * lanes;
+        }
+        if row < rows.end {
+            self.panel::<S, 1>(simd, target, row, depth(row));
         }
     }
 
     #[inline(always)]
-    #[allow(unsafe_code)]
     fn panel<S: Simd, const V: usize>(
-        self,
+        &self,
         simd: S,
         target: &mut [T],
         row: usize,
         depth: Range<usize>,
-    ) -> usize {
-        let lanes = Lanes::<T, S>::COUNT;
-        let mut sums = [[Lanes::zero(simd); V]; BLOCK];
+    ) {
+        self.finish(simd, self.product::<S, V>(simd, row, depth), &mut target[row..]);
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn product<S: Simd, const V: usize>(
+        &self,
+        simd: S,
+        row: usize,
+        depth: Range<usize>,
+    ) -> [Vectors<T, S, V>; BLOCK] {
+        let (Self { a, stride, b, b_stride, .. }, rows) = (*self, Vectors::<T, S, V>::COUNT);
+        let mut sums = [Vectors::zero(simd); BLOCK];
         if let Some(last) = depth.clone().next_back() {
-            assert!(last * self.stride + row + V * lanes <= self.a.len());
-            assert!(last * self.b_stride + BLOCK <= self.b.len());
+            assert!(last * stride + row + rows <= a.len() && last * b_stride + BLOCK <= b.len());
         }
         for k in depth {
-            let (i, j) = (k * self.stride + row, k * self.b_stride);
+            let (i, j) = (k * stride + row, k * b_stride);
             // SAFETY: both ranges grow with `k` and were checked above for its last value.
-            let (a, b) = unsafe {
-                (self.a.get_unchecked(i..i + V * lanes), self.b.get_unchecked(j..j + BLOCK))
-            };
+            let (a, b) = unsafe { (a.get_unchecked(i..i + rows), b.get_unchecked(j..j + BLOCK)) };
+            let a = Vectors::load(simd, a);
             for c in 0..BLOCK {
-                let b = Lanes::splat(simd, b[c]);
-                for v in 0..V {
-                    sums[c][v] = Lanes::load(simd, &a[v * lanes..]).mul_add(b, sums[c][v]);
+                sums[c] = a.mul_add(Vectors::splat(simd, b[c]), sums[c]);
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, const V: usize>(
+        &self,
+        simd: S,
+        mut columns: [Vectors<T, S, V>; BLOCK],
+        target: &mut [T],
+    ) {
+        let (rows, stride) = (Vectors::<T, S, V>::COUNT, self.stride);
+        if !matches!(self.finish, Finish::Assign) {
+            for c in 0..BLOCK {
+                columns[c] = Vectors::load(simd, &target[c * stride..][..rows]) - columns[c];
+            }
+        }
+        if let Finish::Solve(triangle) = self.finish {
+            for c in 0..BLOCK {
+                columns[c] *= Vectors::splat(simd, triangle[c][c]);
+                for later in c + 1..BLOCK {
+                    columns[later] = (-Vectors::splat(simd, triangle[later][c]))
+                        .mul_add(columns[c], columns[later]);
                 }
             }
         }
         for c in 0..BLOCK {
-            let column = &mut target[c * self.stride + row..][..V * lanes];
-            for v in 0..V {
-                let (slot, mut value) = (&mut column[v * lanes..], sums[c][v]);
-                if !matches!(self.finish, Finish::Assign) {
-                    value = Lanes::load(simd, slot) - value;
-                }
-                if let Finish::Solve(triangle) = self.finish {
-                    for done in 0..c {
-                        let coupling = Lanes::splat(simd, triangle[c][done]);
-                        value = (-coupling).mul_add(sums[done][v], value);
-                    }
-                    value *= Lanes::splat(simd, triangle[c][c]);
-                }
-                sums[c][v] = value;
-                value.store(slot);
-            }
+            columns[c].store(&mut target[c * stride..][..rows]);
         }
-        V
     }
 }
 
@@ -153,7 +167,7 @@ pub(super) fn factor<T: Real>(l: &mut [T], stride: usize, reciprocals: &mut [T],
             let b = a.get(j..).unwrap_or_default();
             let step = Step { a, stride, b, b_stride: stride, finish: Finish::Subtract };
             let top = j - j % lanes;
-            let below = n.next_multiple_of(BLOCK).min(top + (2 * lanes).max(BLOCK));
+            let below = n.min(top + (j + BLOCK - top).next_multiple_of(HEIGHT * lanes));
             step.run(simd, target, top..below, |_| 0..j);
 
             let Some(triangle) = factor_block(&target[j..], stride, n - j) else { return false };
@@ -212,7 +226,7 @@ pub(super) fn invert_transposed<T: Real>(l: Factor<'_, T>, x: &mut [T]) {
         }
         let finish = Finish::Solve(&l.triangle(j));
         let step = Step { a, stride, b: &l.entries[j..], b_stride: stride, finish };
-        step.run(simd, target, 0..j + BLOCK, |row| row..j);
+        step.run(simd, target, 0..l.order.min(j + BLOCK), |row| row..j);
     })
 }
 
@@ -230,8 +244,8 @@ pub(super) fn solve_rows<T: Real>(l: Factor<'_, T>, x: &mut [T], rows: usize) {
     vectorize!(simd => for first in (0..l.order).step_by(DEPTH) {
         for j in (first..l.order).step_by(BLOCK) {
             let (a, target) = x.split_at_mut(j * rows);
-            let (triangle, last) = (l.triangle(j), j.min(first + DEPTH));
-            let finish = if j < first + DEPTH { Finish::Solve(&triangle) } else { Finish::Subtract };
+            let (triangle, last) = ((j < first + DEPTH).then(|| l.triangle(j)), j.min(first + DEPTH));
+            let finish = triangle.as_ref().map_or(Finish::Subtract, Finish::Solve);
             let step = Step { a, stride: rows, b: &l.entries[j..], b_stride: l.stride, finish };
             step.run(simd, target, 0..rows, |_| first..last);
         }

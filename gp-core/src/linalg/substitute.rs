@@ -1,8 +1,10 @@
 //! Triangular solves for one vector, four columns at a time.
 
-use super::panel::{BLOCK, Factor};
+use super::panel::Factor;
 use crate::simd::Lanes;
 use crate::{Real, vectorize};
+
+const BLOCK: usize = 4;
 
 /// The rows below the diagonal block at `first`, in its columns, padded to whole vectors.
 #[inline(always)]
@@ -32,7 +34,7 @@ pub(super) fn forward<T: Real>(l: Factor<'_, T>, x: &mut [T]) {
     x[l.order..].fill(T::of(0.0));
     vectorize!(simd => for j in (0..l.order).step_by(BLOCK) {
         let lanes = Lanes::<T, _>::count(simd);
-        let (triangle, mut block) = (l.triangle(j), read_block(&x[j..]));
+        let (triangle, mut block) = (l.triangle::<BLOCK>(j), read_block(&x[j..]));
         let mut minus = [Lanes::zero(simd); BLOCK];
         for c in 0..BLOCK {
             for done in 0..c {
@@ -72,7 +74,7 @@ pub(super) fn backward<T: Real>(l: Factor<'_, T>, x: &mut [T]) {
             }
         }
 
-        let (triangle, mut block) = (l.triangle(j), read_block(&x[j..]));
+        let (triangle, mut block) = (l.triangle::<BLOCK>(j), read_block(&x[j..]));
         for c in (0..BLOCK).rev() {
             block[c] -= sums[c].sum();
             for done in (c + 1..BLOCK).rev() {

@@ -1,6 +1,6 @@
 //! Loops over slices.
 
-use crate::simd::Lanes;
+use crate::simd::{Lanes, Vectors};
 use crate::{Real, vectorize};
 
 /// Independent partial sums, enough to hide the latency of an addition.
@@ -9,25 +9,22 @@ const PARTIALS: usize = 4;
 pub(super) fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
     let len = a.len().min(b.len());
     vectorize!(simd => {
-        let lanes = Lanes::<T, _>::count(simd);
-        let mut sums = [Lanes::zero(simd); PARTIALS];
-        let (a, b) = (a[..len].chunks_exact(PARTIALS * lanes), b[..len].chunks_exact(PARTIALS * lanes));
-        for (a, b) in a.remainder().chunks(lanes).zip(b.remainder().chunks(lanes)) {
-            sums[0] = Lanes::load(simd, a).mul_add(Lanes::load(simd, b), sums[0]);
+        let (mut sum, lanes) = (Vectors::<T, _, PARTIALS>::zero(simd), Vectors::<T, _, PARTIALS>::count(simd));
+        for (a, b) in a[..len].chunks(lanes).zip(b[..len].chunks(lanes)) {
+            sum = Vectors::load(simd, a).mul_add(Vectors::load(simd, b), sum);
         }
-        for (a, b) in a.zip(b) {
-            for k in 0..PARTIALS {
-                let (a, b) = (Lanes::load(simd, &a[k * lanes..]), Lanes::load(simd, &b[k * lanes..]));
-                sums[k] = a.mul_add(b, sums[k]);
-            }
-        }
-        ((sums[0] + sums[1]) + (sums[2] + sums[3])).sum().widen()
+        sum.sum().widen()
     })
 }
 
 pub(super) fn total<T: Real>(a: &[T]) -> f64 {
-    let ones = [T::of(1.0); 256];
-    a.chunks(ones.len()).map(|chunk| T::dot(chunk, &ones)).sum()
+    vectorize!(simd => {
+        let mut sum = Vectors::<T, _, PARTIALS>::zero(simd);
+        for chunk in a.chunks(Vectors::<T, _, PARTIALS>::count(simd)) {
+            sum += Vectors::load(simd, chunk);
+        }
+        sum.sum().widen()
+    })
 }
 
 pub(super) fn add_scaled<T: Real>(out: &mut [T], factor: T, a: &[T]) {

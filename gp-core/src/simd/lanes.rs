@@ -2,18 +2,37 @@ use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use fearless_simd::prelude::*;
 
-use super::MAX_LANES;
 use crate::Real;
 
 pub(super) type Native<T, S> = <<T as Real>::Lane as fearless_simd::SimdFloatElement>::Native<S>;
 
-/// One hardware vector of `T`. It is a [`Scalar`](crate::scalar::Scalar), lane by lane.
+/// `N` hardware vectors of `T` that move in step, as a [`Scalar`](crate::scalar::Scalar).
+///
+/// A long formula, such as an exponential, waits on its own results. On two or three vectors at
+/// once their instructions interleave and fill those waits.
 #[derive(Clone, Copy)]
-pub struct Lanes<T: Real, S: Simd>(pub(super) Native<T, S>);
+pub struct Vectors<T: Real, S: Simd, const N: usize>(pub(super) [Native<T, S>; N]);
 
-impl<T: Real, S: Simd> Lanes<T, S> {
+/// One hardware vector of `T`.
+pub type Lanes<T, S> = Vectors<T, S, 1>;
+
+/// `first` with each of its vectors replaced by `$formula` of its index.
+macro_rules! each_vector {
+    ($first:expr, |$k:ident| $formula:expr) => {{
+        let mut out = $first;
+        for $k in 0..N {
+            out.0[$k] = $formula;
+        }
+        out
+    }};
+}
+pub(super) use each_vector;
+
+impl<T: Real, S: Simd, const N: usize> Vectors<T, S, N> {
+    const WIDTH: usize = <Native<T, S>>::LEN;
+
     /// The number of lanes.
-    pub const COUNT: usize = <Native<T, S>>::LEN;
+    pub const COUNT: usize = N * Self::WIDTH;
 
     /// [`Self::COUNT`], where the instruction set has no name.
     #[inline(always)]
@@ -24,7 +43,7 @@ impl<T: Real, S: Simd> Lanes<T, S> {
     /// `value` in every lane.
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
-        Self(SimdBase::splat(simd, T::as_lanes(&[value])[0]))
+        Self([SimdBase::splat(simd, T::as_lanes(&[value])[0]); N])
     }
 
     /// Zero in every lane.
@@ -36,23 +55,49 @@ impl<T: Real, S: Simd> Lanes<T, S> {
     /// The first lanes of `values`, padded with zeros if it is too short.
     #[inline(always)]
     pub fn load(simd: S, values: &[T]) -> Self {
-        match values.get(..Self::COUNT) {
-            Some(full) => Self(SimdBase::from_slice(simd, T::as_lanes(full))),
-            None => Self(SimdBase::from_slice(simd, T::as_lanes(&padded(values)[..Self::COUNT]))),
+        let zero = Self::zero(simd);
+        if let Some(full) = values.get(..Self::COUNT) {
+            let full = T::as_lanes(full);
+            return each_vector!(zero, |k| SimdBase::from_slice(
+                simd,
+                &full[k * Self::WIDTH..][..Self::WIDTH]
+            ));
         }
+        each_vector!(zero, |k| match T::as_lanes(values).get(k * Self::WIDTH..).unwrap_or_default()
+        {
+            rest if rest.len() >= Self::WIDTH => SimdBase::from_slice(simd, &rest[..Self::WIDTH]),
+            rest => {
+                // Lane by lane in registers: a trip through memory would stall the load.
+                let mut vector = zero.0[0];
+                for lane in 0..Self::WIDTH - 1 {
+                    let Some(&value) = rest.get(lane) else { break };
+                    vector[lane] = value;
+                }
+                vector
+            }
+        })
     }
 
     /// Writes as many lanes as fit to the start of `out`.
     #[inline(always)]
     pub fn store(self, out: &mut [T]) {
-        match out.get_mut(..Self::COUNT) {
-            Some(full) => self.0.store_slice(T::as_lanes_mut(full)),
-            None => {
-                let mut lanes = [T::of(0.0); MAX_LANES];
-                self.0.store_slice(T::as_lanes_mut(&mut lanes[..Self::COUNT]));
-                for lane in 0..Self::COUNT - 1 {
-                    if let Some(slot) = out.get_mut(lane) {
-                        *slot = lanes[lane];
+        let out = T::as_lanes_mut(out);
+        if let Some(full) = out.get_mut(..Self::COUNT) {
+            for k in 0..N {
+                self.0[k].store_slice(&mut full[k * Self::WIDTH..][..Self::WIDTH]);
+            }
+            return;
+        }
+        for k in 0..N {
+            match out.get_mut(k * Self::WIDTH..).unwrap_or_default() {
+                rest if rest.len() >= Self::WIDTH => {
+                    self.0[k].store_slice(&mut rest[..Self::WIDTH])
+                }
+                rest => {
+                    for lane in 0..Self::WIDTH - 1 {
+                        if let Some(slot) = rest.get_mut(lane) {
+                            *slot = self.0[k][lane];
+                        }
                     }
                 }
             }
@@ -62,52 +107,47 @@ impl<T: Real, S: Simd> Lanes<T, S> {
     /// `self * factor + addend`, fused where the hardware can.
     #[inline(always)]
     pub fn mul_add(self, factor: Self, addend: Self) -> Self {
-        Self(self.0.mul_add(factor.0, addend.0))
+        each_vector!(self, |k| self.0[k].mul_add(factor.0[k], addend.0[k]))
     }
 
     /// The sum of the lanes.
     #[inline(always)]
     pub fn sum(self) -> T {
-        T::from_lane(self.0.reduce_sum())
+        let mut total = self.0[0];
+        for k in 1..N {
+            total += self.0[k];
+        }
+        T::from_lane(total.reduce_sum())
     }
 
     /// Whether any lane is less than the same lane of `other`.
     #[inline(always)]
     pub fn any_less(self, other: Self) -> bool {
-        self.0.simd_lt(other.0).any_true()
-    }
-}
-
-#[inline(always)]
-fn padded<T: Real>(values: &[T]) -> [T; MAX_LANES] {
-    let mut lanes = [T::of(0.0); MAX_LANES];
-    // A fixed trip count keeps this from becoming a call, which would spill the caller's vectors.
-    for lane in 0..MAX_LANES - 1 {
-        match values.get(lane) {
-            Some(&value) => lanes[lane] = value,
-            None => break,
+        let mut any = false;
+        for k in 0..N {
+            any |= self.0[k].simd_lt(other.0[k]).any_true();
         }
+        any
     }
-    lanes
 }
 
 macro_rules! operators {
     ($($operator:ident $method:ident $(, $assign:ident $assign_method:ident)?;)*) => {$(
-        impl<T: Real, S: Simd> $operator for Lanes<T, S> {
+        impl<T: Real, S: Simd, const N: usize> $operator for Vectors<T, S, N> {
             type Output = Self;
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0.$method(other.0))
+                each_vector!(self, |k| self.0[k].$method(other.0[k]))
             }
         }
-        impl<T: Real, S: Simd> $operator<f64> for Lanes<T, S> {
+        impl<T: Real, S: Simd, const N: usize> $operator<f64> for Vectors<T, S, N> {
             type Output = Self;
             #[inline(always)]
             fn $method(self, other: f64) -> Self {
-                self.$method(Self::splat(self.0.token(), T::of(other)))
+                self.$method(Self::splat(self.0[0].token(), T::of(other)))
             }
         }
-        $(impl<T: Real, S: Simd> $assign for Lanes<T, S> {
+        $(impl<T: Real, S: Simd, const N: usize> $assign for Vectors<T, S, N> {
             #[inline(always)]
             fn $assign_method(&mut self, other: Self) {
                 *self = (*self).$method(other);
@@ -122,10 +162,10 @@ operators! {
     Div div;
 }
 
-impl<T: Real, S: Simd> Neg for Lanes<T, S> {
+impl<T: Real, S: Simd, const N: usize> Neg for Vectors<T, S, N> {
     type Output = Self;
     #[inline(always)]
     fn neg(self) -> Self {
-        Self(-self.0)
+        each_vector!(self, |k| -self.0[k])
     }
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E, PI};
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{Lanes, Native};
+use super::lanes::{Vectors, each_vector};
 use crate::Real;
 use crate::scalar::Scalar;
 
@@ -37,22 +37,19 @@ const PI_PARTS: [f64; 4] = {
     [first, second, PI - first - second, 1.224_646_799_147_353_2e-16]
 };
 
-impl<T: Real, S: Simd> Lanes<T, S> {
+/// `each_vector!` for a formula of bit patterns.
+macro_rules! from_bits {
+    ($first:expr, |$k:ident| $bits:expr) => {
+        each_vector!($first, |$k| SimdFloat::from_bits($bits))
+    };
+}
+
+impl<T: Real, S: Simd, const N: usize> Vectors<T, S, N> {
     const MANTISSA_BITS: u32 = if T::DOUBLE { 52 } else { 23 };
     const SIGN_BIT: u32 = if T::DOUBLE { 63 } else { 31 };
     const BIAS: f64 = if T::DOUBLE { 1023.0 } else { 127.0 };
     /// Adding this rounds to an integer and leaves it in the lowest bits.
     const ROUNDER: f64 = 1.5 / T::RESOLUTION;
-
-    #[inline(always)]
-    fn bits(self) -> <Native<T, S> as SimdFloat<S>>::Bits {
-        self.0.to_bits()
-    }
-
-    #[inline(always)]
-    fn from_bits(bits: <Native<T, S> as SimdFloat<S>>::Bits) -> Self {
-        Self(SimdFloat::from_bits(bits))
-    }
 
     /// `self * factor + addend` for a constant factor.
     #[inline(always)]
@@ -60,20 +57,32 @@ impl<T: Real, S: Simd> Lanes<T, S> {
         self.mul_add(self.constant(factor), addend)
     }
 
-    /// The series to `N` terms in `f64` and `SINGLE` in `f32`. Its even and odd halves are
-    /// independent, which halves the latency.
+    /// The series to `LEN` terms in `f64` and `SINGLE` in `f32`, by Horner's rule on cubics that
+    /// are independent of each other, since latency is what limits these functions.
     #[inline(always)]
-    fn polynomial<const N: usize, const SINGLE: usize>(self, terms: &[f64; N]) -> Self {
-        let len = if T::DOUBLE { N } else { SINGLE };
-        let square = self * self;
-        let mut halves = [self; 2];
-        let mut k = len;
-        while k > 0 {
-            k -= 1;
-            let term = self.constant(terms[k]);
-            halves[k % 2] = if k + 2 >= len { term } else { halves[k % 2].mul_add(square, term) };
+    fn polynomial<const LEN: usize, const SINGLE: usize>(self, terms: &[f64; LEN]) -> Self {
+        let terms = if T::DOUBLE { terms } else { &terms[..SINGLE] };
+        let (square, mut first) = (self * self, (terms.len() - 1) / 4 * 4);
+        let mut sum = self.cubic(square, &terms[first..]);
+        while first > 0 {
+            first -= 4;
+            sum = sum.mul_add(square * square, self.cubic(square, &terms[first..]));
         }
-        halves[1].mul_add(self, halves[0])
+        sum
+    }
+
+    /// The first four `terms`, or as many as there are.
+    #[inline(always)]
+    fn cubic(self, square: Self, terms: &[f64]) -> Self {
+        match *terms {
+            [] => self.constant(0.0),
+            [a] => self.constant(a),
+            [a, b] => self.scale_add(b, self.constant(a)),
+            [a, b, c] => square.scale_add(c, self.scale_add(b, self.constant(a))),
+            [a, b, c, d, ..] => self
+                .scale_add(d, self.constant(c))
+                .mul_add(square, self.scale_add(b, self.constant(a))),
+        }
     }
 
     /// `sin(self + shift · π)` for a `shift` of 0 or ½.
@@ -88,50 +97,56 @@ impl<T: Real, S: Simd> Lanes<T, S> {
         // Past the precision of the argument the phase is meaningless, but stays bounded.
         let reduced = reduced.max(self.constant(-2.0)).min(self.constant(2.0));
         let sine = reduced * (reduced * reduced).polynomial::<_, 7>(&SIN);
-        Self::from_bits(sine.bits() ^ (rounded.bits() << Self::SIGN_BIT))
+        from_bits!(sine, |k| sine.0[k].to_bits() ^ (rounded.0[k].to_bits() << Self::SIGN_BIT))
     }
 }
 
-impl<T: Real, S: Simd> Scalar for Lanes<T, S> {
+impl<T: Real, S: Simd, const N: usize> Scalar for Vectors<T, S, N> {
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
-        Self::splat(self.0.token(), T::of(value))
+        Self::splat(self.0[0].token(), T::of(value))
     }
 
     #[inline(always)]
     fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self {
-        Self(self.0.simd_lt(other.0).select(then.0, otherwise.0))
+        each_vector!(self, |k| self.0[k].simd_lt(other.0[k]).select(then.0[k], otherwise.0[k]))
     }
 
     #[inline(always)]
     fn abs(self) -> Self {
-        Self(self.0.abs())
+        each_vector!(self, |k| self.0[k].abs())
     }
 
     #[inline(always)]
     fn sqrt(self) -> Self {
-        Self(self.0.sqrt())
+        each_vector!(self, |k| self.0[k].sqrt())
     }
 
     #[inline(always)]
     fn exp(self) -> Self {
-        // At these limits the exponent field is all zeros or all ones: 0 or infinity.
-        let (lowest, highest) = (-Self::BIAS * LN_2, (Self::BIAS + 1.0) * LN_2);
-        let x = self.max(self.constant(lowest)).min(self.constant(highest));
-        let rounded = x.scale_add(LOG2_E, x.constant(Self::ROUNDER + Self::BIAS));
+        let rounded = self.scale_add(LOG2_E, self.constant(Self::ROUNDER + Self::BIAS));
         let exponent = rounded - (Self::ROUNDER + Self::BIAS);
-        let reduced = exponent.scale_add(-LN_2_LOW, exponent.scale_add(-LN_2_HIGH, x));
-        reduced.polynomial::<_, 8>(&EXP) * Self::from_bits(rounded.bits() << Self::MANTISSA_BITS)
+        let reduced = exponent.scale_add(-LN_2_LOW, exponent.scale_add(-LN_2_HIGH, self));
+        let power = from_bits!(self, |k| rounded.0[k].to_bits() << Self::MANTISSA_BITS);
+        let value = reduced.polynomial::<_, 8>(&EXP) * power;
+        // Beyond these limits the exponent does not fit its field.
+        let (lowest, highest) = ((1.0 - Self::BIAS) * LN_2, (Self::BIAS + 1.0) * LN_2);
+        let value = self.if_less(self.constant(lowest), self.constant(0.0), value);
+        self.constant(highest).if_less(self, self.constant(f64::INFINITY), value)
     }
 
     #[inline(always)]
     fn ln(self) -> Self {
         // Split into 2^exponent · m with m in [√½, √2); then ln m = 2 atanh((m - 1) / (m + 1)).
         let (one, rounder) = (self.constant(1.0), self.constant(Self::ROUNDER));
-        let shifted = self.bits() + (one.bits() - self.constant(FRAC_1_SQRT_2).bits());
-        let biased = shifted >> Self::MANTISSA_BITS;
-        let exponent = Self::from_bits(biased | rounder.bits()) - (Self::ROUNDER + Self::BIAS);
-        let m = Self::from_bits(self.bits() - (biased << Self::MANTISSA_BITS) + one.bits());
+        let (unit, root) = (one.0[0].to_bits(), self.constant(FRAC_1_SQRT_2).0[0].to_bits());
+        let biased =
+            from_bits!(self, |k| (self.0[k].to_bits() + (unit - root)) >> Self::MANTISSA_BITS);
+        let exponent = from_bits!(self, |k| biased.0[k].to_bits() | rounder.0[k].to_bits())
+            - (Self::ROUNDER + Self::BIAS);
+        let m = from_bits!(self, |k| self.0[k].to_bits()
+            - (biased.0[k].to_bits() << Self::MANTISSA_BITS)
+            + unit);
         let ratio = (m - one) / (m + one);
         let log = (ratio + ratio) * (ratio * ratio).polynomial::<_, 5>(&ATANH);
         let log = exponent.scale_add(LN_2, log);
@@ -165,6 +180,7 @@ impl<T: Real, S: Simd> Scalar for Lanes<T, S> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simd::Lanes;
 
     macro_rules! agrees_with_std {
         ($($name:ident on $from:literal..$to:literal through $spread:expr, floor $floor:literal;)*) => {$(

@@ -26,7 +26,7 @@ use fearless_simd::Level;
 pub use fearless_simd::Simd;
 #[doc(hidden)]
 pub use fearless_simd::dispatch;
-pub use lanes::Lanes;
+pub use lanes::{Lanes, Vectors};
 
 /// The most lanes in any vector: sixteen `f32` under AVX-512.
 pub const MAX_LANES: usize = 16;

@@ -285,6 +285,17 @@ impl OutcomeTransforms {
         Ok(map)
     }
 
+    /// The `(shift, scale)` with which `y = shift + scale · z` for this `output` at every point,
+    /// if there are such.
+    pub fn affine(&self, output: usize) -> Option<(f64, f64)> {
+        self.steps.iter().try_fold((0.0, 1.0), |(shift, scale), step| {
+            matches!(step.kind, Kind::Standardize | Kind::FlattenedStandardize).then(|| {
+                let (mean, deviation) = step.learned[output].unwrap_or((0.0, 1.0));
+                (shift + scale * mean, scale * deviation)
+            })
+        })
+    }
+
     /// The map of each output at each row of `x`, in point-major order.
     pub fn maps(&self, x: MatRef<'_, f64>) -> Result<Vec<OutcomeMap>> {
         let entries = (0..x.nrows()).flat_map(|i| (0..self.outputs).map(move |j| (i, j)));

@@ -6,7 +6,7 @@ use gp_core::kernel::{Inputs, Kernel};
 use gp_core::likelihood::Likelihood;
 use gp_core::linalg::{Buffer, Cholesky, padded};
 use gp_core::mean::Mean;
-use gp_core::transform::{Phase, Trace};
+use gp_core::transform::{OutcomeTransforms, Phase, Trace};
 use gp_core::{Real, Result, threads};
 
 use super::Gp;
@@ -74,19 +74,8 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
                 self.params.mean.fill(trace.inputs(), mean)?;
                 self.noise_at(trace.inputs(), noise)?;
                 self.add_latent(trace.inputs(), &mut stream, mean, variance)?;
-                for i in 0..mean.len() {
-                    let map = self
-                        .outcome
-                        .map(0, raw.row(i / copies))
-                        .map_err(|error| error.in_rows_of("x", i / copies))?;
-                    if let Some(given) = given {
-                        noise[i] = map.transform_noise(given[(entries.start + i, 0)], mean[i]).0;
-                    }
-                    let latent = map.moments(mean[i], variance[i]);
-                    noise[i] = map.moments(mean[i], variance[i] + noise[i]).variance;
-                    (mean[i], variance[i]) = (latent.mean, latent.variance);
-                }
-                Ok(())
+                let given = given.map(|given| given.subrows(entries.start, entries.len()));
+                undo_outcomes(&self.outcome, raw, given, [mean, variance, noise])
             };
             block().map_err(|error: gp_core::Error| error.in_rows_of("x", first))?;
         }
@@ -123,11 +112,13 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
             } else {
                 let rows = len.next_multiple_of(Cholesky::<T>::ROW_MULTIPLE);
                 let cross = cross.sized(rows * self.factor.padded_order());
+                self.covariance.fill_panel(points, &self.points, cross, workspace.scratch());
                 if rows > len {
-                    cross.fill(T::of(0.0));
+                    for j in (0..n).rev() {
+                        cross.copy_within(j * len..(j + 1) * len, j * rows);
+                        cross[j * rows + len..(j + 1) * rows].fill(T::of(0.0));
+                    }
                 }
-                let panel = MatMut::from_column_major_slice_with_stride_mut(cross, len, n, rows);
-                self.covariance.fill(points, &self.points, panel, workspace);
                 self.factor.solve_rows(cross, rows);
                 T::row_sums(cross, whitened, &mut shift[..rows], &mut explained[..rows]);
             }
@@ -144,4 +135,34 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
 #[inline]
 pub(crate) fn remaining(prior: f64, explained: f64) -> f64 {
     if explained > prior { 0.0 } else { prior - explained }
+}
+
+/// Takes latent moments and a noise variance at the rows `raw` to the user's scale, where the
+/// third column becomes the noisy variance. `given` variances replace the noise.
+fn undo_outcomes(
+    outcome: &OutcomeTransforms,
+    raw: MatRef<'_, f64>,
+    given: Option<MatRef<'_, f64>>,
+    [mean, variance, noise]: Columns<'_>,
+) -> Result<()> {
+    if let (Some((shift, scale)), None) = (outcome.affine(0), given) {
+        for ((mean, variance), noise) in mean.iter_mut().zip(variance).zip(noise) {
+            *noise = scale * (*variance + *noise) * scale;
+            (*mean, *variance) = (shift + scale * *mean, scale * *variance * scale);
+        }
+        return Ok(());
+    }
+    let copies = mean.len() / raw.nrows();
+    for i in 0..mean.len() {
+        let map = outcome
+            .map(0, raw.row(i / copies))
+            .map_err(|error| error.in_rows_of("x", i / copies))?;
+        if let Some(given) = given {
+            noise[i] = map.transform_noise(given[(i, 0)], mean[i]).0;
+        }
+        let latent = map.moments(mean[i], variance[i]);
+        noise[i] = map.moments(mean[i], variance[i] + noise[i]).variance;
+        (mean[i], variance[i]) = (latent.mean, latent.variance);
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::Real;
 use crate::linalg::{Routines, Scratch};
 
 /// The fewest features, and the fewest points on each side, for which GEMM is faster.
-const PACKED_WIDTH: usize = 24;
+const PACKED_WIDTH: usize = 96;
 const PACKED_POINTS: usize = 8;
 
 /// How two vectors of features are compared.

@@ -1,0 +1,129 @@
+//! Claims about memory, counted by the allocator. One test, since the counts are global.
+#![allow(unsafe_code)]
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use common::{data, points};
+use gp_models::prelude::*;
+use gp_models::{Result, threads};
+
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: every call goes to the system allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        CALLS.fetch_add(1, Relaxed);
+        PEAK.fetch_max(LIVE.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        // SAFETY: the caller's guarantees are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+const MIB: usize = 1 << 20;
+
+struct Usage {
+    calls: usize,
+    /// Bytes beyond those live before.
+    peak: usize,
+    kept: usize,
+}
+
+fn measure<O>(work: impl FnOnce() -> Result<O>) -> Result<(Usage, O)> {
+    let (calls, live) = (CALLS.load(Relaxed), LIVE.load(Relaxed));
+    PEAK.store(live, Relaxed);
+    let output = work()?;
+    let (peak, kept) = (PEAK.load(Relaxed) - live, LIVE.load(Relaxed).saturating_sub(live));
+    Ok((Usage { calls: CALLS.load(Relaxed) - calls, peak, kept }, output))
+}
+
+fn composite(d: usize) -> impl Kernel {
+    Scale::new(Matern52::ard(d) * Periodic::isotropic().on([0])) + Linear::ard(d)
+}
+
+fn a_predictor_never_allocates() -> Result<()> {
+    for (n, d) in [(17, 2), (300, 6), (60, 120)] {
+        let ((x, y), queries) = (data(n, d, 0), points(3, d, 1));
+        let gp = Gp::builder().kernel(composite(d)).build(&x, &y)?;
+        let (mut predictor, mut by_mean, mut by_variance) =
+            (gp.predictor(), vec![0.0; d], vec![0.0; d]);
+        for query in &queries {
+            assert_eq!(measure(|| predictor.at(query))?.0.calls, 0);
+            assert_eq!(
+                measure(|| predictor.with_gradients(query, &mut by_mean, &mut by_variance))?
+                    .0
+                    .calls,
+                0
+            );
+        }
+    }
+    Ok(())
+}
+
+fn a_repeated_objective_allocates_only_packing_buffers() -> Result<()> {
+    for (n, d, packs) in [(50, 6, false), (300, 10, false), (600, 3, false), (100, 120, true)] {
+        let (x, y) = data(n, d, 0);
+        let mut objective = Gp::builder().kernel(composite(d)).objective(&x, &y)?;
+        let (theta, mut gradient) = (objective.start(), objective.start());
+        let usage = on_one_thread(|| {
+            objective.value_and_gradient(&theta, &mut gradient)?;
+            measure(|| objective.value_and_gradient(&theta, &mut gradient))
+        })?
+        .0;
+        assert!(usage.kept == 0 && usage.peak < MIB, "{n} x {d}");
+        assert!(packs || usage.calls == 0, "{n} x {d}: {} calls", usage.calls);
+    }
+    Ok(())
+}
+
+/// Keeps the pool's own queues out of the count.
+fn on_one_thread<O: Send>(work: impl FnOnce() -> O + Send) -> O {
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(work)
+}
+
+fn a_fit_holds_two_matrices_and_a_model_one() -> Result<()> {
+    let (n, d) = (2000, 10);
+    let (x, y) = data(n, d, 0);
+    let builder = Gp::builder()
+        .kernel(composite(d))
+        .fit_options(Fit::default().optimizer(Adam { steps: 1, ..Adam::default() }));
+    // The first large product gives each thread faer's packing buffer, which it keeps.
+    builder.clone().fit(&x[..900], &y[..900])?;
+    let (usage, _gp) = measure(|| builder.fit(&x, &y))?;
+    let (square, linear) = (8 * n * n, 8 * n * (10 * d + 40));
+    assert!(usage.peak <= square * 22 / 10 + linear + threads::available() * MIB, "{}", usage.peak);
+    assert!(usage.kept <= square + linear, "{}", usage.kept);
+    Ok(())
+}
+
+fn a_long_query_streams() -> Result<()> {
+    let ((x, y), queries) = (data(100, 1, 0), points(200_000, 1, 1).concat());
+    let gp = SingleTaskGp::fit(&x, &y)?;
+    let (usage, _prediction) = measure(|| gp.predict(&queries))?;
+    assert!(usage.peak - usage.kept < threads::available() * MIB);
+    Ok(())
+}
+
+#[test]
+fn memory() -> Result<()> {
+    a_predictor_never_allocates()?;
+    a_repeated_objective_allocates_only_packing_buffers()?;
+    a_fit_holds_two_matrices_and_a_model_one()?;
+    a_long_query_streams()
+}
