@@ -104,13 +104,10 @@ impl Plan {
     /// Two plans with work in proportion to their threads.
     fn split(&self) -> (Self, Self) {
         let (threads, Range { start, end }) = (self.threads / 2, self.columns.clone());
-        let share = threads as f64 / self.threads as f64;
-        let mut middle = start as f64 + share * (end - start) as f64;
-        if self.lower {
-            let area = |column: usize| ((self.rows - column) as f64).powi(2);
-            middle = self.rows as f64 - ((1.0 - share) * area(start) + share * area(end)).sqrt();
-        }
-        let middle = (middle as usize).clamp(start, end);
+        let middle = match self.lower {
+            true => threads::split_triangle(self.rows, start..end, threads, self.threads),
+            false => start + (end - start) * threads / self.threads,
+        };
         let middle = (end - (end - middle) / 16 * 16).max(start);
         let rest = Self { columns: middle..end, threads: self.threads - threads, ..*self };
         (Self { columns: start..middle, threads, ..*self }, rest)

@@ -32,6 +32,20 @@ pub fn par(flops: f64) -> faer::Par {
     }
 }
 
+/// The column that leaves `part` shares in `whole` on its left, of the entries that these `columns`
+/// of a lower triangle of this `order` hold.
+pub(crate) fn split_triangle(
+    order: usize,
+    columns: std::ops::Range<usize>,
+    part: usize,
+    whole: usize,
+) -> usize {
+    let (share, area) =
+        (part as f64 / whole as f64, |column: usize| ((order - column) as f64).powi(2));
+    let remaining = ((1.0 - share) * area(columns.start) + share * area(columns.end)).sqrt();
+    order.saturating_sub(remaining as usize).clamp(columns.start, columns.end)
+}
+
 /// Runs two jobs, side by side if a thread is free.
 pub fn join<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,

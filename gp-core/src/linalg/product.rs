@@ -1,6 +1,8 @@
 //! General matrix products.
 
-use faer::{Accum, MatMut, MatRef};
+use faer::linalg::matmul::triangular;
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
+use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::{Real, threads};
 
@@ -54,18 +56,41 @@ pub(super) fn matmul<T: Real>(
 }
 
 pub(super) fn add_gram<T: Real>(out: MatMut<'_, T>, a: MatRef<'_, T>, factor: T) {
-    use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
-    let par = threads::par((a.nrows() as f64).powi(2) * a.ncols() as f64);
-    let product = faer::linalg::matmul::triangular::matmul;
-    product(
-        out,
+    add_trapezoid(out, a, factor, threads::for_work((a.nrows() as f64).powi(2) * a.ncols() as f64));
+}
+
+/// The first columns of the lower triangle of `factor · a aᵀ`. faer's threads share a triangle
+/// unevenly, so it is cut here into parts of equal area.
+fn add_trapezoid<T: Real>(out: MatMut<'_, T>, a: MatRef<'_, T>, factor: T, threads: usize) {
+    let (rows, columns) = out.shape();
+    if threads > 1 {
+        let middle = threads::split_triangle(rows, 0..columns, threads / 2, threads);
+        let (left, right) = out.split_at_col_mut(middle);
+        threads::join(
+            || add_trapezoid(left, a, factor, threads / 2),
+            || {
+                add_trapezoid(
+                    right.get_mut(middle.., ..),
+                    a.get(middle.., ..),
+                    factor,
+                    threads - threads / 2,
+                )
+            },
+        );
+        return;
+    }
+    let ((triangle, below), (top, bottom)) =
+        (out.split_at_row_mut(columns), a.split_at_row(columns));
+    triangular::matmul(
+        triangle,
         TriangularLower,
         Accum::Add,
-        a,
+        top,
         Rectangular,
-        a.transpose(),
+        top.transpose(),
         Rectangular,
         factor,
-        par,
+        Par::Seq,
     );
+    faer::linalg::matmul::matmul(below, Accum::Add, bottom, top.transpose(), factor, Par::Seq);
 }
