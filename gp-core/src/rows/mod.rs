@@ -1,5 +1,8 @@
 //! The one conversion through which every table enters the library.
 
+#[cfg(any(feature = "ndarray", feature = "nalgebra"))]
+mod foreign;
+
 use std::borrow::Cow;
 
 use faer::{Mat, MatRef};
