@@ -3,11 +3,12 @@
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
+use super::columnwise::{all_finite, is_finite_run, require_finite};
 use super::selection::{Selection, check_interval};
 use super::statistics::{check_statistics, mean_and_deviation, range};
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
-use crate::{Error, Result};
+use crate::{Error, Result, vectorize};
 
 /// `(x - lower) / (upper - lower) + center - ½`: each column's range to `[0, 1]`, without clamping.
 ///
@@ -121,7 +122,7 @@ impl Standardize {
 
     fn chosen_statistics(&self, x: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
         self.columns.check(x.ncols())?;
-        let in_data = |j| match mean_and_deviation((0..x.nrows()).map(|i| x[(i, j)])) {
+        let in_data = |j| match mean_and_deviation(x.col(j).iter().copied().collect()) {
             (mean, Some(deviation)) => (mean, deviation),
             (_, None) => (0.0, 1.0),
         };
@@ -131,6 +132,9 @@ impl Standardize {
         }
     }
 }
+
+const TILE: usize = 192;
+const FEWEST_IN_TILES: usize = 4 * TILE;
 
 /// The origin and the unit of every input column.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -149,20 +153,47 @@ impl Affine {
         check_statistics(&self.0)
     }
 
+    /// Returns whether all results are finite.
     #[inline(always)]
-    fn map(&self, from: Batch<'_>, to: &mut [f64], map: impl Fn(f64, f64, f64) -> f64) {
+    fn map(&self, from: Batch<'_>, to: &mut [f64], map: impl Fn(f64, f64, f64) -> f64) -> bool {
+        if from.values.len() >= FEWEST_IN_TILES && from.width <= TILE {
+            return self.map_tiles(from, to, map);
+        }
         for (row, out) in from.rows().zip(to.chunks_exact_mut(from.width.max(1))) {
             for ((&value, out), &(origin, unit)) in row.iter().zip(out).zip(&self.0) {
                 *out = map(value, origin, unit);
             }
         }
+        all_finite(to)
+    }
+
+    /// Repeats the statistics over several rows, so that short rows fill the vectors too.
+    #[inline(never)]
+    fn map_tiles(
+        &self,
+        from: Batch<'_>,
+        to: &mut [f64],
+        map: impl Fn(f64, f64, f64) -> f64,
+    ) -> bool {
+        let ([mut origins, mut units], len) = ([[0.0; TILE]; 2], TILE - TILE % from.width);
+        for (k, &pair) in self.0[..from.width].iter().cycle().take(len).enumerate() {
+            (origins[k], units[k]) = pair;
+        }
+        let (mut finite, statistics) = (true, origins.iter().zip(&units));
+        vectorize!(_simd => for (tile, out) in from.values.chunks(len).zip(to.chunks_mut(len)) {
+            let entries = out.iter_mut().zip(tile).zip(statistics.clone());
+            for ((out, &value), (&origin, &unit)) in entries {
+                *out = map(value, origin, unit);
+            }
+            finite &= is_finite_run(out);
+        });
+        finite
     }
 }
 
 impl Inverse for Affine {
     fn undo(&self, z: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
-        self.map(z, out, |z, origin, unit| origin + unit * z);
-        Ok(())
+        require_finite(self.map(z, out, |z, origin, unit| origin + unit * z))
     }
 
     fn pull_back_undone(&self, z: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {
@@ -196,8 +227,7 @@ macro_rules! affine_steps {
             }
 
             fn apply(&self, x: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
-                self.learned.map(x, out, |x, origin, unit| (x - origin) / unit);
-                Ok(())
+                require_finite(self.learned.map(x, out, |x, origin, unit| (x - origin) / unit))
             }
 
             fn pull_back(&self, x: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {

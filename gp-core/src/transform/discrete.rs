@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
 use crate::rows::check_indices;
-use crate::{Error, Result};
+use crate::{Error, Result, vectorize};
 
 /// The first column and the size of each one-hot group, ascending.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,8 +53,14 @@ impl Groups {
     }
 }
 
+#[inline(always)]
 fn first_largest(values: &[f64]) -> usize {
-    (1..values.len()).fold(0, |best, j| if values[j] > values[best] { j } else { best })
+    let (mut best, mut largest) = (0, f64::NEG_INFINITY);
+    for (j, &value) in values.iter().enumerate() {
+        best = std::hint::select_unpredictable(value > largest, j, best);
+        largest = largest.max(value);
+    }
+    best
 }
 
 /// Rounds integer columns, ties to even, and sets each one-hot group to 1 at its first largest
@@ -117,7 +123,8 @@ impl Step for Round {
 
     fn apply(&self, x: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
         out.copy_from_slice(x.values);
-        for row in out.chunks_exact_mut(x.width) {
+        // The baseline instruction set rounds through a library call.
+        vectorize!(_simd => for row in out.chunks_exact_mut(x.width) {
             for &j in &self.integers {
                 row[j] = match self.temperature {
                     Some(tau) => row[j].floor() + 0.5 * (1.0 + soft_step(row[j], tau)),
@@ -127,10 +134,9 @@ impl Step for Round {
             for &(first, size) in &self.groups.0 {
                 let group = &mut row[first..first + size];
                 let hot = first_largest(group);
-                group.fill(0.0);
-                group[hot] = 1.0;
+                group.iter_mut().enumerate().for_each(|(j, entry)| *entry = f64::from(j == hot));
             }
-        }
+        });
         Ok(())
     }
 

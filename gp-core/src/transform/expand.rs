@@ -5,6 +5,7 @@ use std::sync::Arc;
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
+use super::columnwise::{all_finite, check_result, require_finite};
 use super::row_set::RowSet;
 use super::selection::{Selection, check_interval};
 use super::step::{Adjoints, Batch, Step};
@@ -66,15 +67,15 @@ impl Step for AppendFeatures {
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
         self.features.reserve(x.width, notes);
         let [room, ..] = self.features.split(notes);
-        let mut out = out.chunks_exact_mut(self.output_width(x.width));
+        let mut copies = out.chunks_exact_mut(self.output_width(x.width));
         for row in x.rows() {
             let set = self.features.at(row, room).chunks_exact(self.features.width);
-            for (features, out) in set.zip(&mut out) {
+            for (features, out) in set.zip(&mut copies) {
                 out[..x.width].copy_from_slice(row);
                 out[x.width..].copy_from_slice(features);
             }
         }
-        Ok(())
+        check_result(out)
     }
 
     fn pull_back(&self, x: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>) {
@@ -178,17 +179,24 @@ impl Step for Perturbation {
 
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
         self.set.reserve(x.width, notes);
-        let ([room, ..], mut out) = (self.set.split(notes), out.chunks_exact_mut(x.width));
-        for row in x.rows() {
-            for (changes, out) in self.set.at(row, room).chunks_exact(self.set.width).zip(&mut out)
-            {
+        let [room, ..] = self.set.split(notes);
+        let is_shift = !self.multiplicative && self.bounds.is_none() && self.columns.0.is_none();
+        let mut finite = true;
+        for (row, copies) in x.rows().zip(out.chunks_exact_mut(self.set.rows * x.width)) {
+            let set = self.set.at(row, room).chunks_exact(self.set.width);
+            for (changes, out) in set.zip(copies.chunks_exact_mut(x.width)) {
+                if is_shift {
+                    out.iter_mut().zip(row).zip(changes).for_each(|((out, x), by)| *out = x + by);
+                    continue;
+                }
                 out.copy_from_slice(row);
                 for (position, j) in self.columns.iter(x.width).enumerate() {
                     out[j] = self.perturb((position, j), row[j], changes[position])[0];
                 }
             }
+            finite &= all_finite(copies);
         }
-        Ok(())
+        require_finite(finite)
     }
 
     fn pull_back(&self, x: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>) {

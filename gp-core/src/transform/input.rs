@@ -22,8 +22,8 @@ const MOST_COPIES: usize = 1 << 20;
 ///
 /// let steps = vec![Log10::new().into(), Normalize::new().into()];
 /// let chain = InputTransforms::learn(steps, mat![[1.0], [100.0]].as_ref())?;
-/// assert_eq!(chain.transform(&[10.0], Phase::Prediction)?[(0, 0)], 0.5);
-/// assert_eq!(chain.undo(&[0.5])?[(0, 0)], 10.0);
+/// assert!((chain.transform(&[10.0], Phase::Prediction)?[(0, 0)] - 0.5).abs() < 1e-12);
+/// assert!((chain.undo(&[0.5])?[(0, 0)] - 10.0).abs() < 1e-12);
 /// # Ok::<(), gp_core::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, Params, Serialize, Deserialize)]
@@ -85,8 +85,7 @@ impl Stage {
         out.width = width;
         out.values.resize(rows * width, 0.0);
         let x = Batch { values: &self.values, width: self.width };
-        step.map(undo, x, &mut out.values, &mut self.notes)?;
-        Error::check_computed("transformed input", &out.values)
+        step.map(undo, x, &mut out.values, &mut self.notes)
     }
 }
 

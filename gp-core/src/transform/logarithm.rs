@@ -1,7 +1,8 @@
-use std::f64::consts::LN_10;
+use std::f64::consts::{LN_10, LOG10_E};
 
 use serde::{Deserialize, Serialize};
 
+use super::columnwise::{all_positive, check_result, scaled_logarithms};
 use super::selection::Selection;
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
@@ -37,8 +38,20 @@ impl Step for Log10 {
         self.columns.check(width)
     }
 
-    fn apply(&self, x: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
+    fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
         out.copy_from_slice(x.values);
+        if self.columns.len(x.width) == x.width && all_positive(out) {
+            scaled_logarithms(out, LOG10_E);
+            return Ok(());
+        }
+        notes.clear();
+        self.entries(x).for_each(|at| notes.push(x.values[at]));
+        if all_positive(notes) {
+            scaled_logarithms(notes, LOG10_E);
+            self.entries(x).enumerate().for_each(|(k, at)| out[at] = notes[k]);
+            return Ok(());
+        }
+        // Some entry is out of the domain, or subnormal.
         self.entries(x).try_for_each(|at| {
             if out[at] <= 0.0 {
                 let place = (at / x.width, at % x.width);
@@ -63,7 +76,7 @@ impl Inverse for Log10 {
     fn undo(&self, z: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
         out.copy_from_slice(z.values);
         self.entries(z).for_each(|at| out[at] = 10_f64.powf(out[at]));
-        Ok(())
+        check_result(out)
     }
 
     fn pull_back_undone(&self, z: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {

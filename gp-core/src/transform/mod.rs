@@ -16,6 +16,7 @@
 //! constructors of [`OutcomeTransform`].
 
 mod affine;
+mod columnwise;
 mod discrete;
 mod expand;
 mod filter;

@@ -111,9 +111,9 @@ impl OutcomeTransform {
             Some(outputs) => resolve_indices("outputs", outputs, y.ncols())?,
             None => (0..y.ncols()).collect(),
         };
-        let statistics = |values: Vec<f64>| {
-            let (mean, deviation) =
-                mean_and_deviation(values.iter().copied().filter(|y| !y.is_nan()));
+        let statistics = |mut values: Vec<f64>| {
+            values.retain(|y| !y.is_nan());
+            let (mean, deviation) = mean_and_deviation(values);
             (mean, deviation.filter(|&deviation| deviation >= self.min_deviation).unwrap_or(1.0))
         };
         let mut learned = vec![None; y.ncols()];
@@ -136,7 +136,7 @@ impl OutcomeTransform {
             }
             Kind::Standardize => {
                 chosen.iter().for_each(|&j| {
-                    learned[j] = Some(statistics(y.col(j).iter().copied().collect()))
+                    learned[j] = Some(statistics((0..y.nrows()).map(|i| y[(i, j)]).collect()))
                 });
             }
             _ => chosen.iter().for_each(|&j| learned[j] = Some((0.0, 1.0))),
@@ -209,9 +209,11 @@ impl OutcomeTransforms {
         if y.nrows() == 0 || y.ncols() == 0 {
             return Err(Error::Empty { argument: "y" });
         }
+        Error::check_size("y", "rows", x.nrows(), y.nrows())?;
         let mut chain = Self { steps: Vec::new(), outputs: y.ncols() };
         for mut step in steps {
-            step.learn(x, chain.apply(x, y, None)?.0.as_ref())?;
+            let z = chain.steps.first().map(|_| chain.apply(x, y, None)).transpose()?;
+            step.learn(x, z.as_ref().map_or(y, |(z, _)| z.as_ref()))?;
             chain.steps.push(step);
             chain.check()?;
         }
@@ -311,7 +313,7 @@ impl OutcomeTransforms {
         y: MatRef<'_, f64>,
         y_var: Option<MatRef<'_, f64>>,
     ) -> Result<(Mat<f64>, Option<Mat<f64>>)> {
-        self.convert(x, y, y_var, |map, at, y| {
+        self.convert(x, y, y_var, OutcomeMap::forward_all, |map, at, y| {
             map.forward(y).map_err(|needed| Error::domain("y", at, y, needed))
         })
     }
@@ -323,17 +325,19 @@ impl OutcomeTransforms {
         z: MatRef<'_, f64>,
         z_var: Option<MatRef<'_, f64>>,
     ) -> Result<(Mat<f64>, Option<Mat<f64>>)> {
-        self.convert(x, z, z_var, |map, _, z| {
+        self.convert(x, z, z_var, OutcomeMap::backward_all, |map, _, z| {
             let [y, slope, _] = map.backward(z);
             Ok((y, slope))
         })
     }
 
+    /// Converts whole columns where it can. Entry by entry handles the rest, and names any fault.
     fn convert(
         &self,
         x: MatRef<'_, f64>,
         values: MatRef<'_, f64>,
         variances: Option<MatRef<'_, f64>>,
+        convert_all: fn(&OutcomeMap, &mut [f64]) -> bool,
         convert: impl Fn(&OutcomeMap, (usize, usize), f64) -> Result<(f64, f64)>,
     ) -> Result<(Mat<f64>, Option<Mat<f64>>)> {
         Error::check_size("y", "columns", self.outputs, values.ncols())?;
@@ -342,10 +346,17 @@ impl OutcomeTransforms {
             Error::check_size("y_var", "rows", values.nrows(), variances.nrows())?;
             Error::check_size("y_var", "columns", values.ncols(), variances.ncols())?;
         }
-        let (mut values, mut variances) =
-            (values.to_owned(), variances.map(|given| given.to_owned()));
-        for i in 0..values.nrows() {
-            for j in (0..self.outputs).filter(|_| !self.steps.is_empty()) {
+        let (given, mut variances) = (values, variances.map(|given| given.to_owned()));
+        let mut values = given.to_owned();
+        let is_stratified =
+            |step: &OutcomeTransform| matches!(step.kind, Kind::StratifiedStandardize { .. });
+        let by_columns = variances.is_none() && !self.steps.iter().any(is_stratified);
+        for j in (0..self.outputs).filter(|_| !self.steps.is_empty() && given.nrows() > 0) {
+            if by_columns && convert_all(&self.map(j, x.row(0))?, values.col_as_slice_mut(j)) {
+                continue;
+            }
+            values.col_mut(j).copy_from(given.col(j));
+            for i in 0..values.nrows() {
                 if values[(i, j)].is_nan() {
                     continue;
                 }

@@ -1,5 +1,6 @@
 use std::sync::LazyLock;
 
+use super::columnwise::{all_finite, all_positive, exponentials, map_each, scaled_logarithms};
 use crate::quadrature::gauss_hermite;
 
 /// The most steps in a chain of outcome transforms.
@@ -91,6 +92,32 @@ impl OutcomeMap {
             let [next, first, second] = link.backward(value);
             [next, first * slope, first * bend + second * slope * slope]
         })
+    }
+
+    /// Replaces each `y` by its `z`. Returns whether all are right and finite.
+    pub(super) fn forward_all(&self, values: &mut [f64]) -> bool {
+        for &link in &self.links[..self.len] {
+            match link {
+                Link::Affine { shift, scale } => map_each(values, |y| (y - shift) / scale),
+                Link::Log if all_positive(values) => scaled_logarithms(values, 1.0),
+                _ => {
+                    values.iter_mut().for_each(|y| *y = link.forward(*y).map_or(f64::NAN, |z| z.0))
+                }
+            }
+        }
+        all_finite(values)
+    }
+
+    /// Replaces each `z` by its `y`. Returns whether all are right and finite.
+    pub(super) fn backward_all(&self, values: &mut [f64]) -> bool {
+        for &link in self.links[..self.len].iter().rev() {
+            match link {
+                Link::Affine { shift, scale } => map_each(values, |z| shift + scale * z),
+                Link::Log => exponentials(values),
+                _ => values.iter_mut().for_each(|z| *z = link.backward(*z)[0]),
+            }
+        }
+        all_finite(values)
     }
 
     /// A noise variance on the user's scale as one on the transformed scale, taken at the median

@@ -87,7 +87,7 @@ pub(super) trait Step {
         1
     }
 
-    /// Writes the transformed rows. Only `notes` may grow, and they are kept for the pullback.
+    /// Writes the transformed rows, all finite. Only `notes` may grow, and they are kept for the pullback.
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()>;
 
     fn pull_back(&self, x: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>);

@@ -2,6 +2,7 @@ use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::affine::origins_and_units;
+use super::columnwise::check_result;
 use super::selection::Selection;
 use super::statistics::check_statistics;
 use super::step::{Adjoints, Batch, Inverse, Step};
@@ -114,20 +115,51 @@ fn split(notes: &mut [f64]) -> [&mut [f64]; 4] {
     [a, b, c, d]
 }
 
-/// `1 - (1 - w^c1)^c0`, and its derivatives by `w`, `c0` and `c1`.
+/// `1 - power`, where `power = exp(s)` and `s < 0`.
 #[inline(always)]
-fn kumaraswamy<S: Scalar>(w: S, c0: S, c1: S) -> [S; 4] {
-    let log_w = w.ln();
-    let s = c1 * log_w;
-    let power = s.exp();
-    // Near `w^c1 = 1` the difference cancels, so its series stands in.
+fn complement<S: Scalar>(s: S, power: S) -> S {
+    // Near `power = 1` the difference cancels, so its series stands in.
     let series = -s * (s * (s * (s * (1.0 / 24.0) + 1.0 / 6.0) + 0.5) + 1.0);
-    let rest = s.if_less(s.constant(-1e-3), -power + 1.0, series);
-    let rest = rest.max(s.constant(f64::MIN_POSITIVE));
-    let log_rest = rest.ln();
-    let survival = (c0 * log_rest).exp();
-    let by_s = c0 * power * survival / rest;
-    [-survival + 1.0, by_s * c1 / w, -survival * log_rest, by_s * log_w]
+    s.if_less(s.constant(-1e-3), -power + 1.0, series).max(s.constant(f64::MIN_POSITIVE))
+}
+
+/// Fills in the notes of [`split`]. They arrive as `w`, its slope, `c0` and `c1`.
+///
+/// The two logarithms and two exponentials depend on each other. Taking each over a block before
+/// the next lets the processor overlap neighbours, where one long chain would leave it waiting.
+fn kumaraswamy([value, slope, first, second]: [&mut [f64]; 4]) {
+    const BLOCK: usize = 64;
+    let [mut log_w, mut power, mut log_rest, mut survival] = [[0.0; BLOCK]; 4];
+    let blocks = value.chunks_mut(BLOCK).zip(slope.chunks_mut(BLOCK));
+    let blocks = blocks.zip(first.chunks_mut(BLOCK).zip(second.chunks_mut(BLOCK)));
+    vectorize!(simd => for ((value, slope), (first, second)) in blocks {
+        let starts = (0..value.len()).step_by(Lanes::<f64, _>::count(simd));
+        macro_rules! at {
+            ($run:ident[$k:ident]) => {
+                Lanes::load(simd, &$run[$k..])
+            };
+        }
+        for k in starts.clone() {
+            at!(value[k]).ln().store(&mut log_w[k..]);
+        }
+        for k in starts.clone() {
+            (at!(second[k]) * at!(log_w[k])).exp().store(&mut power[k..]);
+        }
+        for k in starts.clone() {
+            complement(at!(second[k]) * at!(log_w[k]), at!(power[k])).ln().store(&mut log_rest[k..]);
+        }
+        for k in starts.clone() {
+            (at!(first[k]) * at!(log_rest[k])).exp().store(&mut survival[k..]);
+        }
+        for k in starts {
+            let (c1, log_w, power, survival) = (at!(second[k]), at!(log_w[k]), at!(power[k]), at!(survival[k]));
+            let by_s = at!(first[k]) * power * survival / complement(c1 * log_w, power);
+            (at!(slope[k]) * by_s * c1 / at!(value[k])).store(&mut slope[k..]);
+            (-survival + 1.0).store(&mut value[k..]);
+            (-survival * at!(log_rest[k])).store(&mut first[k..]);
+            (by_s * log_w).store(&mut second[k..]);
+        }
+    })
 }
 
 impl Step for Warp {
@@ -170,28 +202,22 @@ impl Step for Warp {
             let run = position * rows..(position + 1) * rows;
             by_c0[run.clone()].fill(c0);
             by_c1[run.clone()].fill(c1);
-            for (at, row) in run.zip(x.rows()) {
-                let u = (row[j] - lower) / unit;
-                value[at] = self.epsilon + squeeze * u.clamp(0.0, 1.0);
-                slope[at] = if (0.0..=1.0).contains(&u) { squeeze / unit } else { 0.0 };
+            let (stretch, entries) = (squeeze / unit, value[run.clone()].iter_mut());
+            for ((w, slope), row) in entries.zip(&mut slope[run]).zip(x.rows()) {
+                let offset = row[j] - lower;
+                let inside = offset.clamp(0.0, unit);
+                *w = (self.epsilon + stretch * inside).min(1.0 - self.epsilon);
+                *slope = if inside == offset { stretch } else { 0.0 };
             }
         }
-        vectorize!(simd => for at in (0..value.len()).step_by(Lanes::<f64, _>::count(simd)) {
-            let [z, by_w, first, second] = kumaraswamy(
-                Lanes::load(simd, &value[at..]),
-                Lanes::load(simd, &by_c0[at..]),
-                Lanes::load(simd, &by_c1[at..]),
-            );
-            z.store(&mut value[at..]);
-            (by_w * Lanes::load(simd, &slope[at..])).store(&mut slope[at..]);
-            first.store(&mut by_c0[at..]);
-            second.store(&mut by_c1[at..]);
-        });
-        out.copy_from_slice(x.values);
+        kumaraswamy([value, slope, by_c0, by_c1]);
+        if self.learned.len() < x.width {
+            out.copy_from_slice(x.values);
+        }
         for (j, run) in self.columns.iter(x.width).zip(value.chunks(rows.max(1))) {
             out.chunks_exact_mut(x.width).zip(run).for_each(|(row, &z)| row[j] = z);
         }
-        Ok(())
+        check_result(value)
     }
 
     fn pull_back(&self, x: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>) {
@@ -220,23 +246,25 @@ impl Inverse for Warp {
     fn undo(&self, z: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
         let (rows, squeeze) = (z.rows().len(), 1.0 - 2.0 * self.epsilon);
         notes.resize(4 * rows * self.learned.len(), 0.0);
-        let [_, slope, by_c0, by_c1] = split(notes);
+        let [value, slope, by_c0, by_c1] = split(notes);
         out.copy_from_slice(z.values);
         for (position, (j, (lower, unit), (c0, c1))) in self.chosen(z.width).enumerate() {
             for (at, row) in (position * rows..).zip(out.chunks_exact_mut(z.width)) {
                 let w = (-((-row[j].clamp(0.0, 1.0)).ln_1p() / c0).exp_m1()).powf(c1.recip());
                 let u = (w - self.epsilon) / squeeze;
                 row[j] = lower + unit * u.clamp(0.0, 1.0);
-                // By the implicit function theorem, from the slopes of the forward map.
-                let [_, by_w, first, second] = kumaraswamy(w, c0, c1);
-                let by_z = unit / (squeeze * by_w);
-                (slope[at], by_c0[at], by_c1[at]) = match (0.0..=1.0).contains(&u) {
-                    true => (by_z, -by_z * first, -by_z * second),
-                    false => (0.0, 0.0, 0.0),
-                };
+                let stretch = if (0.0..=1.0).contains(&u) { squeeze / unit } else { 0.0 };
+                value[at] = w.clamp(self.epsilon, 1.0 - self.epsilon);
+                (slope[at], by_c0[at], by_c1[at]) = (stretch, c0, c1);
             }
         }
-        Ok(())
+        // By the implicit function theorem, the slopes follow from those of the forward map.
+        kumaraswamy([value, slope, by_c0, by_c1]);
+        for at in 0..slope.len() {
+            slope[at] = if slope[at] == 0.0 { 0.0 } else { slope[at].recip() };
+            (by_c0[at], by_c1[at]) = (-slope[at] * by_c0[at], -slope[at] * by_c1[at]);
+        }
+        check_result(out)
     }
 
     fn pull_back_undone(&self, z: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>) {

@@ -1,0 +1,72 @@
+//! Vector loops over a run of numbers.
+
+use crate::scalar::Scalar;
+use crate::simd::Lanes;
+use crate::{Error, Result, vectorize};
+
+/// [`all_finite`] for a caller that is already vector code.
+#[inline(always)]
+pub(super) fn is_finite_run(values: &[f64]) -> bool {
+    // A finite number times 0 has no bit set but the sign.
+    values.iter().fold(0, |bits, value| bits | (value * 0.0).to_bits()) << 1 == 0
+}
+
+pub(super) fn all_finite(values: &[f64]) -> bool {
+    // A short run is not worth the dispatch.
+    if values.len() < 32 {
+        is_finite_run(values)
+    } else {
+        vectorize!(_simd => is_finite_run(values))
+    }
+}
+
+/// An error unless the transformed inputs are all finite.
+pub(super) fn check_result(values: &[f64]) -> Result<()> {
+    require_finite(all_finite(values))
+}
+
+/// [`check_result`] for a loop that kept watch itself.
+#[inline]
+pub(super) fn require_finite(finite: bool) -> Result<()> {
+    if finite { Ok(()) } else { Err(Error::Overflow { quantity: "transformed input" }) }
+}
+
+/// Whether all are positive normal numbers, as [`scaled_logarithms`] needs.
+pub(super) fn all_positive(values: &[f64]) -> bool {
+    vectorize!(_simd => values.iter().fold(true, |all, &value| all & (value >= f64::MIN_POSITIVE)))
+}
+
+/// Replaces each by `factor` times its natural logarithm.
+pub(super) fn scaled_logarithms(values: &mut [f64], factor: f64) {
+    vectorize!(simd => for chunk in values.chunks_mut(Lanes::<f64, _>::count(simd)) {
+        (Lanes::load(simd, chunk).ln() * factor).store(chunk);
+    })
+}
+
+pub(super) fn exponentials(values: &mut [f64]) {
+    vectorize!(simd => for chunk in values.chunks_mut(Lanes::<f64, _>::count(simd)) {
+        Lanes::load(simd, chunk).exp().store(chunk);
+    })
+}
+
+/// Applies plain arithmetic, which the compiler can vectorise, to each.
+#[inline(always)]
+pub(super) fn map_each(values: &mut [f64], map: impl Fn(f64) -> f64) {
+    vectorize!(_simd => for value in values {
+        *value = map(*value);
+    })
+}
+
+/// Reduces the values in eight independent runs, so that the steps overlap, and returns each run's
+/// result.
+#[inline(always)]
+pub(super) fn fold_runs(values: &[f64], start: f64, step: impl Fn(f64, f64) -> f64) -> [f64; 8] {
+    let ((chunks, rest), mut runs) = (values.as_chunks::<8>(), [start; 8]);
+    vectorize!(_simd => for chunk in chunks {
+        for k in 0..8 {
+            runs[k] = step(runs[k], chunk[k]);
+        }
+    });
+    runs.iter_mut().zip(rest).for_each(|(run, &value)| *run = step(*run, value));
+    runs
+}
