@@ -4,6 +4,7 @@ mod common;
 
 use common::{assert_close, assert_gradient, data};
 use gp_models::faer::{Mat, mat};
+use gp_models::mixture::MixtureModel;
 use gp_models::prelude::*;
 use gp_models::testing::{check_conditioning, check_contract, check_gradients, check_model};
 use gp_models::{Error, Result};
@@ -328,4 +329,152 @@ fn ranks_are_compared_and_not_used_as_positions() -> Result<()> {
     }
     assert!(RankingDataset::new(items, &[[0]], &[[0]]).is_err());
     Ok(())
+}
+
+fn two_tasks(n: usize) -> Result<MultiTaskGp> {
+    let (x, y) = data(n, 2, 5);
+    let long: Vec<_> = (0..n).map(|i| [x[i][0], x[i][1], 3.0 + (i % 2) as f64]).collect();
+    MultiTask::new(-1).builder().fit(long, y)
+}
+
+#[test]
+fn a_list_keeps_the_covariance_between_a_members_tasks() -> Result<()> {
+    let ((x, y), point) = (data(12, 2, 0), [[0.3, 0.6]]);
+    let tasks = two_tasks(16)?;
+    let list = ModelList::new((SingleTaskGp::fit(&x, &y)?, tasks.clone()))?;
+    let (all, own) = (list.posterior(point)?.covariance()?, tasks.posterior(point)?.covariance()?);
+    assert!(own[(0, 1)] != 0.0 && all.submatrix(1, 1, 2, 2) == own && all[(0, 1)] == 0.0);
+    check_model(&list, &x[..3]);
+    check_gradients(&list, &x[..3], &[0, 1]);
+
+    let reordered = list.subset(&[2, 1, 0])?.posterior(point)?.covariance()?;
+    assert_close(&[reordered[(0, 0)], reordered[(0, 1)]], &[own[(1, 1)], own[(0, 1)]], 0.0, 1e-9);
+    assert!(list.subset(&[2, 0, 1]).is_err());
+    assert_eq!(tasks.subset(&[-1])?.output_tasks(), [4]);
+    let state = tasks.named_state();
+    assert_eq!(two_tasks(10)?.with_state(&state)?.named_state(), state);
+    Ok(())
+}
+
+#[test]
+fn a_mixture_loads_as_many_members_as_the_state_has() -> Result<()> {
+    let (x, y) = data(10, 2, 0);
+    let gp = Gp::builder().build(&x, &y)?;
+    let draws = [0.2, 0.5, 0.9].map(|l| gp.with_params(|p| p.set("kernel", &[l])).unwrap());
+    let mixture = MixtureModel::new(draws.into())?;
+    let loaded = MixtureModel::new(vec![gp.clone()])?.with_state(&mixture.named_state())?;
+    assert_eq!(loaded.predict(&x)?, mixture.predict(&x)?);
+    // Beside a mixture, a plain member is repeated.
+    assert_eq!(ModelList::new((gp, mixture))?.posterior(&x[..2])?.draws_per_base(), 3);
+    Ok(())
+}
+
+/// The models of the saved files. None is fitted, so their numbers do not depend on the optimiser.
+mod saved {
+    use gp_models::transform::Phase;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Columns: positive, real, a one-hot pair, an integer and a task.
+    const X: [[f64; 6]; 4] = [
+        [1.0, 0.2, 1.0, 0.0, 3.0, 0.0],
+        [10.0, 0.9, 0.0, 1.0, 1.0, 1.0],
+        [100.0, 0.4, 0.0, 1.0, 2.0, 0.0],
+        [30.0, 0.6, 1.0, 0.0, 2.0, 1.0],
+    ];
+    const Y: [[f64; 2]; 4] = [[0.5, 2.0], [1.5, 9.0], [-0.5, 4.0], [1.0, 3.0]];
+    const QUERY: [[f64; 5]; 1] = [[20.0, 0.5, 0.3, 0.6, 2.2]];
+
+    fn every_step() -> Result<MultiOutputGp> {
+        Gp::builder()
+            .input_transform(AppendFeatures::new([0.0, 1.0])?)
+            .input_transform(Perturbation::new([0.0, 0.1])?.on([1]).bounds([(0.0, 1.0)]))
+            .input_transform(Log10::new().on([0]))
+            .input_transform(Round::new().integers([4]).one_hot([(2, 2)]))
+            .input_transform(OneHotToNumeric::new([(2, 2)]))
+            .input_transform(Normalize::new().on([0, 3]))
+            .input_transform(Warp::new().on([1]).concentrations([0.7], [1.4]))
+            .input_transform(LearnedImputation::new([(0, vec![0, 1, 2, 3]), (1, vec![0, 1, 2])]))
+            .input_transform(
+                Standardize::new().on([0]).phases([Phase::Training, Phase::Prediction]),
+            )
+            .input_transform(FilterFeatures::new([3, 0, 1, 2]))
+            .outcome_transform(OutcomeTransform::log().on([1]))
+            .standardize()
+            .multi_output()
+            .build(X, Y)
+    }
+
+    fn plain(output: usize) -> Result<Gp> {
+        Gp::builder().build(X.map(|x| [x[1]]), column(&Y, output))
+    }
+
+    #[track_caller]
+    fn assert_file<M: Persist>(name: &str, want: M, predict: fn(&M) -> Result<Vec<f64>>) {
+        let path = format!("{}/tests/saved/v1/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let got = M::load(path).unwrap();
+        assert_close(&predict(&got).unwrap(), &predict(&want).unwrap(), 1e-10, 1e-10);
+    }
+
+    fn means(model: &impl Model, x: impl gp_models::rows::Rows) -> Result<Vec<f64>> {
+        Ok(model.predict(x)?.mean().to_vec())
+    }
+
+    #[test]
+    fn files_of_version_1_load() -> Result<()> {
+        assert_file("multi_output", every_step()?, |gp| means(gp, QUERY));
+        let nubo = Nubo::builder().build([0.1, 0.7], [1.0, 2.0])?;
+        assert_file("list", ModelList::new((plain(0)?, nubo))?, |list| means(list, [0.5]));
+        let batch = ModelBatch::new(vec![plain(0)?, plain(1)?])?;
+        assert_file("batch", batch, |batch| means(&batch.members()[1], [0.5]));
+        let map = ModelMap::from([("cost".to_owned(), plain(1)?)]);
+        assert_file("map", map, |map| means(&map["cost"], [0.5]));
+        let state = plain(1)?.named_state();
+        assert_file("named_state", state, |state| means(&plain(0)?.with_state(state)?, [0.5]));
+        Ok(())
+    }
+
+    /// Every copy of `value` in which one number is changed or one list is shortened.
+    fn doctored(value: &Value) -> Vec<Value> {
+        let replacing = |key: &dyn Fn(&mut Value) -> &mut Value, inner: &Value| -> Vec<Value> {
+            let put = |changed| {
+                let mut whole = value.clone();
+                *key(&mut whole) = changed;
+                whole
+            };
+            doctored(inner).into_iter().map(put).collect()
+        };
+        match value {
+            Value::Number(_) => [0, 1, 7, u64::MAX].map(Value::from).into(),
+            Value::Array(items) => {
+                let inner =
+                    items.iter().enumerate().map(|(i, item)| replacing(&|v| &mut v[i], item));
+                let shorter = [0, items.len().saturating_sub(1)].map(|len| items[..len].into());
+                inner.flatten().chain(shorter).collect()
+            }
+            Value::Object(fields) => {
+                fields.iter().flat_map(|(key, field)| replacing(&|v| &mut v[key], field)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_doctored_file_is_an_error_or_a_working_model() -> Result<()> {
+        let file: Value = serde_json::from_str(&every_step()?.to_json()?).unwrap();
+        let (mut refused, mut worked) = (0, 0);
+        for file in doctored(&file) {
+            let Ok(gp) = <MultiOutputGp>::from_json(&file.to_string()) else {
+                refused += 1;
+                continue;
+            };
+            let gradient = gp
+                .tracked_posterior(QUERY, &Query::noisy())
+                .and_then(|posterior| posterior.pull_back_moments(&posterior.mean()?, None));
+            worked += usize::from(gradient.is_ok() & gp.refit(&Fit::default()).is_ok());
+        }
+        assert!(refused > 100 && worked > 100, "{refused} refused, {worked} worked");
+        Ok(())
+    }
 }

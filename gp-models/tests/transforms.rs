@@ -242,6 +242,7 @@ fn invalid_input_steps_are_refused() -> Result<()> {
         Round::new().integers([0]).reversed(),
         OneHotToNumeric::new([(2, 2)]).into(),
         OneHotToNumeric::new([(1, usize::MAX)]).phases([Phase::Prediction]),
+        OneHotToNumeric::new([(1, 1 << 30)]).phases([Phase::Prediction]),
         FilterFeatures::new([0, 3]).into(),
         AppendFeatures::from_fn(0, 1, |_, _| {}).into(),
         AppendFeatures::new([[0.0; 3]])?.into(),

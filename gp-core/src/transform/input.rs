@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// The most rows that a chain may make of one.
 const MOST_COPIES: usize = 1 << 20;
+/// The most columns that a query may have beyond those of the training rows.
+const MOST_EXTRA_COLUMNS: usize = 1 << 20;
 
 /// Input transforms, applied in order. The parameters of step `i` have the prefix `i`.
 ///
@@ -195,6 +197,9 @@ impl InputTransforms {
         let back = |width, step: &InputTransform| step.step().input_width(width);
         let width = self.acting(phase).rev().fold(self.output_width, back);
         let problem = match self.width_after(width, phase) {
+            _ if width.saturating_sub(self.input_width()) > MOST_EXTRA_COLUMNS => {
+                format!("it would need {width}")
+            }
             Ok(found) if width > 0 && found == self.output_width => return Ok(width),
             Err(error) if width > 0 => error.to_string(),
             _ => "the training rows must already hold any appended columns".to_owned(),

@@ -2,6 +2,7 @@
 
 mod layout;
 mod predictor;
+mod transfer;
 
 use std::fmt;
 

@@ -5,6 +5,7 @@
 //! ```
 
 mod predictor;
+mod transfer;
 
 use std::fmt;
 
