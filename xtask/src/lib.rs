@@ -3,4 +3,6 @@
 pub mod ci;
 pub mod compare;
 pub mod conformance;
+pub mod fuzz;
+pub mod install;
 pub mod shell;

@@ -4,13 +4,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use xtask::{ci, compare, conformance};
+use xtask::{ci, compare, conformance, fuzz, install};
 
 const USAGE: &str = "usage: cargo xtask COMMAND
 
-  ci                        formatting, lints, docs and tests
+  ci                        formatting, lints, features, docs, tests and install
   compare [FILTER]          times this library beside its peers; takes --threads N and --ours
-  conformance DIR [FILTER]  checks the reference cases DIR/<family>/<name>.json";
+  conformance DIR [FILTER]  checks the reference cases DIR/<family>/<name>.json
+  fuzz SECONDS              runs each fuzz target for that long
+  install                   builds a new crate against the packages, and against git";
 
 fn main() -> Result<ExitCode> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -24,6 +26,8 @@ fn main() -> Result<ExitCode> {
                 return Ok(ExitCode::FAILURE);
             }
         }
+        ["fuzz", seconds] => fuzz::fuzz(seconds.parse()?)?,
+        ["install"] => install::install()?,
         _ => bail!(USAGE),
     }
     Ok(ExitCode::SUCCESS)
