@@ -243,7 +243,8 @@ pub fn check_conditioning<M: Condition>(model: &M, new: &Observations<'_>) {
     assert_close("the variance row by row", stepwise.variance(), after.variance(), 1e-6);
 }
 
-/// A saved and loaded model predicts the same and saves the same; half a file is an error.
+/// A saved and loaded model predicts the same and saves the same; half a file is an error; and no
+/// damaged field makes loading or predicting panic.
 #[track_caller]
 pub fn check_saving<M: Model + Persist>(model: &M, x: impl Rows) {
     let text = model.to_json().unwrap();
@@ -254,4 +255,5 @@ pub fn check_saving<M: Model + Persist>(model: &M, x: impl Rows) {
     assert!(loaded.to_json().unwrap() == text, "the loaded model saves differently");
     let half: String = text.chars().take(text.len() / 2).collect();
     assert!(matches!(M::from_json(&half), Err(Error::Format { .. })), "a truncated file");
+    super::doctored::check_doctored::<M>(&text, owned(&x).as_ref());
 }

@@ -2,6 +2,7 @@
 //! failed.
 
 mod contract;
+mod doctored;
 mod fantasy;
 
 pub use contract::{
