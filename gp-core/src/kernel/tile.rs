@@ -155,6 +155,14 @@ impl<'a> Gradient<'a> {
         Gradient { params, inputs: self.inputs.as_deref_mut(), ..*self }
     }
 
+    /// The gradient of a part that is bound to values derived from the parameters. Derivatives by
+    /// those go to `derived`, unscaled, for the caller to carry on; those by the points go as before.
+    #[inline]
+    pub fn redirected<'b>(&'b mut self, derived: &'b mut [f64]) -> Gradient<'b> {
+        let params = self.params.is_some().then_some(derived);
+        Gradient { params, inputs: self.inputs.as_deref_mut(), param_factor: 1.0, ..*self }
+    }
+
     /// The gradient of a part that sees these places in the whole row.
     #[inline]
     pub fn select(self, sources: &'a [usize]) -> Self {

@@ -5,11 +5,13 @@
 
 mod lkj;
 mod matrix;
+mod shifted;
 mod univariate;
 
 pub use lkj::{Lkj, LkjDensity};
 pub use matrix::{AnyMatrixPrior, Correlations, MatrixPrior};
 use serde::{Deserialize, Serialize};
+pub use shifted::Shifted;
 pub use univariate::{
     AnyPrior, Beta, Gamma, HalfCauchy, HalfNormal, LogNormal, Normal, SmoothedBox, Uniform,
 };
