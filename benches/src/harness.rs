@@ -129,6 +129,16 @@ impl Case<'_> {
         Ok(())
     }
 
+    /// Our time, each peer's, and the notes so far, from which another row can be derived.
+    pub fn measured(&self) -> (f64, Vec<(String, f64)>, Vec<String>) {
+        (self.ours, self.peers.clone(), self.notes.clone())
+    }
+
+    /// Reports times that follow from another row's, such as those for each unit of its result.
+    pub fn derived(&mut self, ours: f64, peers: Vec<(String, f64)>) {
+        (self.ours, self.peers) = (ours, peers);
+    }
+
     /// Adds a remark, such as the quality of a fit.
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());

@@ -17,6 +17,7 @@
 extern crate self as gp_models;
 
 pub mod acquisition;
+pub mod bayesian;
 pub mod dataset;
 pub mod deterministic;
 pub mod exact;
@@ -27,6 +28,7 @@ pub mod long_format;
 pub mod mixture;
 pub mod model;
 pub mod models;
+pub mod pairwise;
 pub mod paths;
 pub mod posterior;
 pub mod prelude;

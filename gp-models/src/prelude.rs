@@ -24,6 +24,9 @@ pub use gp_core::transform::{
     OneHotToNumeric, OutcomeTransform, Perturbation, Round, Standardize, Warp,
 };
 
+#[cfg(feature = "nuts")]
+pub use crate::bayesian::Nuts;
+pub use crate::bayesian::{Draws, Warping};
 pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
 pub use crate::deterministic::Deterministic;
 pub use crate::exact::Gp;
@@ -36,4 +39,5 @@ pub use crate::model::{
 };
 pub use crate::model::{LoadOptions, NamedState, Subset, Transfer};
 pub use crate::models::*;
+pub use crate::pairwise::{Logit, Probit};
 pub use crate::paths::{PathOptions, SamplePaths};

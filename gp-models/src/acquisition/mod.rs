@@ -14,10 +14,12 @@
 //! ```
 
 mod analytic;
+mod averaged;
 mod batch;
 mod maximize;
 
 pub use analytic::{LogExpectedImprovement, UpperConfidenceBound};
+pub use averaged::Averaged;
 pub use batch::BatchLogExpectedImprovement;
 use gp_core::Result;
 pub use maximize::{Maximizer, Maximum};

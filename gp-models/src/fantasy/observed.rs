@@ -50,6 +50,20 @@ impl Fantasy {
         Self { x: self.x.clone(), draws: self.draws[index * each..][..each].to_vec(), ..*self }
     }
 
+    /// The rows that are observed.
+    pub(crate) fn points(&self) -> MatRef<'_, f64> {
+        self.x.as_ref()
+    }
+
+    /// The same observations as one output at the rows `x`: one for each output of each point.
+    pub(crate) fn stacked(&self, x: Mat<f64>) -> Self {
+        let stack = |all: &Mat<f64>| {
+            Mat::from_fn(x.nrows(), 1, |i, _| all[(i / all.ncols(), i % all.ncols())])
+        };
+        let draws = self.draws.iter().map(|draw| draw.each_ref().map(stack)).collect();
+        Self { x, draws, ..*self }
+    }
+
     /// Conditions `model` on the observed rows, with their variances if it has `known_noise`. It
     /// is an error if the mask leaves only some outputs of a row.
     pub fn add_to(&self, model: &mut impl Condition, known_noise: bool) -> Result<()> {

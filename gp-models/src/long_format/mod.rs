@@ -1,5 +1,6 @@
 //! Several tasks as the outputs of one model, which is trained on rows that each name their task.
 
+mod fantasy;
 mod layout;
 mod predictor;
 mod transfer;

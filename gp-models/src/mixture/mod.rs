@@ -27,6 +27,9 @@ const FLOPS_A_POINT: f64 = 1e4;
 /// posterior is a [`Mixture`](crate::posterior::Mixture), which has exact quantiles and gives one
 /// sample a member for each base sample.
 ///
+/// Under a nonlinear outcome transform noise also moves each member's mean. `predict`'s noisy
+/// variance leaves that out of the spread between members; the noisy joint posterior has it.
+///
 /// ```
 /// use gp_models::{mixture::MixtureModel, prelude::*};
 ///

@@ -8,6 +8,7 @@ use gp_core::transform::{
 use gp_core::{Error, Result};
 
 use super::KernelRecipe;
+use crate::bayesian::Warping;
 
 /// The options that every builder has; [`Configure`] sets them.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,8 @@ pub struct Setup {
     input_steps: Vec<InputTransform>,
     outcome_steps: Option<Vec<OutcomeTransform>>,
     pub(crate) fit: Fit,
+    /// A last input step, which leaves the default normalisation on.
+    pub(crate) warping: Option<Warping>,
 }
 
 /// The transforms and fit options of any builder.
@@ -111,7 +114,10 @@ impl Setup {
         if !self.input_steps.is_empty() {
             check_labels_kept(&transforms, &roles, x)?;
         }
-        Ok((kernel, transforms))
+        match &self.warping {
+            Some(warping) => Ok((kernel, warping.after(transforms, &roles, x)?)),
+            None => Ok((kernel, transforms)),
+        }
     }
 
     /// The width of the transformed rows, which the kernel must know before it can give the roles.

@@ -1,6 +1,8 @@
 //! Ready-made models. Each is an engine with a choice of components and defaults.
 
 mod additive;
+mod bayesian;
+mod bayesian_multi_task;
 mod contextual;
 mod hierarchical;
 mod map_saas;
@@ -11,6 +13,11 @@ mod nubo;
 mod single_task;
 
 pub use additive::{Additive, AdditiveGp, Effect};
+pub use bayesian::{
+    BayesianGp, BayesianLinear, BayesianLinearGp, BayesianMatern, BayesianMaternKernel,
+    BayesianSaas, BayesianSaasGp, BayesianSaasKernel, Lengthscales,
+};
+pub use bayesian_multi_task::{BayesianMultiTask, BayesianMultiTaskGp, LatentRank, NormalPerTask};
 pub use contextual::{Lcea, LceaGp, Sac, SacGp};
 pub use hierarchical::{BranchTerm, Hierarchical, HierarchicalGp, HierarchicalMultiTaskGp};
 pub use map_saas::{
@@ -30,3 +37,4 @@ pub use single_task::SingleTaskGp;
 
 pub use crate::kronecker::{HigherOrder, HigherOrderGp, KroneckerMultiTask, KroneckerMultiTaskGp};
 pub use crate::kronecker::{LatentKronecker, LatentKroneckerGp};
+pub use crate::pairwise::PairwiseGp;

@@ -20,6 +20,7 @@
 //! ```
 
 mod combine;
+mod linear;
 mod matheron;
 mod prior;
 

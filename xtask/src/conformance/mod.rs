@@ -4,6 +4,7 @@
 //! must be answered, within its tolerance.
 
 mod any_kernel;
+mod bayesian;
 mod case;
 mod compare;
 mod conditional;
@@ -14,6 +15,7 @@ mod keys;
 mod kronecker;
 mod lists;
 mod multi_task;
+mod pairwise;
 mod priors;
 mod structured;
 mod task_kernels;
@@ -57,6 +59,9 @@ fn answer(case: &Case) -> Result<Answers> {
         "matheron_path" => deterministic::paths(case),
         "fantasize" => deterministic::fantasize(case),
         family if structured::FAMILIES.contains(&family) => structured::answer(case),
+        family if family.starts_with("bayesian_") => bayesian::answer(case),
+        "pairwise" => pairwise::model(case),
+        "pairwise_likelihood" => pairwise::likelihood(case),
 
         family => bail!("unknown family `{family}`"),
     }
