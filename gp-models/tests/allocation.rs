@@ -92,6 +92,27 @@ fn a_repeated_objective_allocates_only_packing_buffers() -> Result<()> {
     Ok(())
 }
 
+fn transforms_and_several_outputs_add_no_allocation() -> Result<()> {
+    let ((x, y), mut gradients) = (data(40, 3, 0), [[0.0; 3]; 2]);
+    let y: Vec<_> = y.iter().map(|&y| [y, y * y]).collect();
+    let shift = Perturbation::from_fn(1, 1, |x, out| out[0] = 0.1 * x[0]).on([1]);
+    let builder = Gp::builder().input_transform(shift).input_transform(Log10::new().on([0]));
+    let builder = builder.input_transform(Warp::new()).multi_output();
+    let gp = builder.clone().build(&x, &y)?;
+    let (mut predictor, [by_mean, by_variance]) = (gp.predictor(), &mut gradients);
+    let (usage, _) = measure(|| {
+        predictor.select_output(1)?;
+        predictor.with_gradients(&x[5], by_mean, by_variance)
+    })?;
+    assert_eq!(usage.calls, 0);
+
+    let mut objective = builder.objective(&x, &y)?;
+    let (theta, mut gradient) = (objective.start(), objective.start());
+    objective.value_and_gradient(&theta, &mut gradient)?;
+    assert_eq!(measure(|| objective.value_and_gradient(&theta, &mut gradient))?.0.calls, 0);
+    Ok(())
+}
+
 /// Keeps the pool's own queues out of the count.
 fn on_one_thread<O: Send>(work: impl FnOnce() -> O + Send) -> O {
     rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(work)
@@ -124,6 +145,7 @@ fn a_long_query_streams() -> Result<()> {
 fn memory() -> Result<()> {
     a_predictor_never_allocates()?;
     a_repeated_objective_allocates_only_packing_buffers()?;
+    transforms_and_several_outputs_add_no_allocation()?;
     a_fit_holds_two_matrices_and_a_model_one()?;
     a_long_query_streams()
 }
