@@ -357,6 +357,16 @@ fn a_list_keeps_the_covariance_between_a_members_tasks() -> Result<()> {
 }
 
 #[test]
+fn a_deterministic_member_is_cut_down_with_the_rest() -> Result<()> {
+    let (x, y) = data(8, 2, 0);
+    let cost = Deterministic::affine([[2.0, 0.0], [-1.0, 3.0]])?;
+    let list = ModelList::new((Gp::builder().build(&x, &y)?, cost))?;
+    let want = picked(list.predict(&x)?.mean(), 3, &[2, 0, 1]);
+    assert_eq!(list.subset(&[2, 0, 1])?.predict(&x)?.mean(), want);
+    Ok(())
+}
+
+#[test]
 fn a_mixture_loads_as_many_members_as_the_state_has() -> Result<()> {
     let (x, y) = data(10, 2, 0);
     let gp = Gp::builder().build(&x, &y)?;
