@@ -5,7 +5,7 @@ mod common;
 use common::{assert_close, assert_gradient, points};
 use gp_models::faer::{Mat, MatRef};
 use gp_models::fit::Evidence;
-use gp_models::kronecker::{Curves, Iterative, LatentInit, Route};
+use gp_models::kronecker::{Curves, Iterative, KroneckerGp, LatentInit, OutputStructure, Route};
 use gp_models::linalg::{Cholesky, product};
 use gp_models::posterior::{Posterior, Sampler};
 use gp_models::prelude::*;
@@ -104,24 +104,27 @@ fn latent_models_keep_the_contract_on_every_route() -> Result<()> {
 
 #[test]
 fn gradients_match_differences() -> Result<()> {
-    let warp = || Warp::new();
     // On either side of the number of outputs at which the evidence changes its method.
     for m in [3, 18] {
         let (x, y) = table(9, m, 0);
         for likelihood_rank in [0, 2] {
             let builder =
                 KroneckerMultiTask::new().rank(2).likelihood_rank(likelihood_rank).builder();
-            assert_gradient(&mut builder.normalize().input_transform(warp()).objective(&x, &y)?);
+            assert_gradient(
+                &mut builder.normalize().input_transform(Warp::new()).objective(&x, &y)?,
+            );
         }
         let options =
             LatentKronecker::new(steps(m)).means(ConstantMean::new(0.4), LinearMean::new(1));
         assert_gradient(&mut options.clone().builder().objective(&x, &y)?);
         for route in [Route::Complement, Route::Observed] {
             let builder =
-                options.clone().route(route).builder().normalize().input_transform(warp());
+                options.clone().route(route).builder().normalize().input_transform(Warp::new());
             assert_gradient(&mut builder.objective(&x, with_gaps(y.clone()))?);
         }
     }
+    let (x, y) = table(9, 300, 0);
+    assert_gradient(&mut HigherOrder::new([2, 5, 30]).builder().objective(&x, &y)?);
     let (x, y) = table(20, 12, 0);
     assert_gradient(&mut HigherOrder::new([3, 4]).latent_dims([2, 1]).builder().objective(&x, &y)?);
     let options = LatentKronecker::new(steps(12)).route(Route::Complement);
@@ -475,4 +478,70 @@ fn frozen_latent_points_stay() -> Result<()> {
     let start = builder.clone().build(&x, &y)?.params().get("latent")?;
     assert_eq!(builder.fit(&x, &y)?.params().get("latent")?, start);
     Ok(())
+}
+
+#[test]
+fn a_fantasy_is_the_model_conditioned_on_its_outcomes() -> Result<()> {
+    fn check(gp: &impl Fantasize) -> Result<()> {
+        let (new, query) = (points(2, 2, 1), points(3, 2, 2));
+        let fantasies = gp.fantasize(&new, &FantasyPlan::sampled(2, Sampler::Normal(0)))?;
+        let outcomes = entries(fantasies.outcomes().subrows(1, 1));
+        let want = gp.condition_on(&new, Flat::new(&outcomes, 4))?.predict(&query)?;
+        let got = fantasies.predict(&query)?;
+        assert_close(&entries(got.mean.subrows(1, 1)), want.mean(), 1e-9, 0.0);
+        assert_close(&entries(got.variance.subrows(1, 1)), want.variance(), 1e-9, 0.0);
+        Ok(())
+    }
+    let (x, y) = table(8, 4, 0);
+    check(&KroneckerMultiTask::new().likelihood_rank(1).builder().build(&x, &y)?)?;
+    check(&HigherOrder::new([2, 2]).builder().build(&x, &y)?)?;
+    check(&LatentKronecker::new(steps(4)).builder().build(&x, with_gaps(y))?)
+}
+
+#[test]
+fn fitted_values_move_by_name() -> Result<()> {
+    let ((x, y), builder) = (table(8, 4, 0), HigherOrder::new([2, 2]).builder());
+    let fitted = builder.clone().fit(&x, &y)?;
+    let fold = builder.build(&x[1..], &y[1..])?.with_state(&fitted.named_state())?;
+    let whole = fold.condition_on(&x[..1], &y[..1])?;
+    assert_close(whole.predict(&x)?.mean(), fitted.predict(&x)?.mean(), 1e-8, 0.0);
+    Ok(())
+}
+
+#[test]
+fn saved_models_still_load_and_doctored_ones_do_not() -> Result<()> {
+    fn check<K: Kernel, O: OutputStructure>(
+        name: &str,
+        builder: impl Builder<Model = KroneckerGp<K, O>>,
+        changes: &[(&str, &str)],
+    ) -> Result<()>
+    where
+        KroneckerGp<K, O>: Persist,
+    {
+        let path = format!("{}/tests/saved/v1/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let (loaded, query) = (KroneckerGp::<K, O>::load(path)?, points(3, 3, 1));
+        let want = builder.build(loaded.x(), loaded.y())?.predict(&query)?;
+        assert_close(loaded.predict(&query)?.mean(), want.mean(), 0.0, 1e-9);
+        assert_close(loaded.predict(&query)?.variance(), want.variance(), 0.0, 1e-9);
+        let text = loaded.to_json()?;
+        for (from, to) in changes.iter().chain(&[("\"y\":[[", "\"y\":[[1.0,")]) {
+            assert!(text.contains(from), "{from}");
+            assert!(KroneckerGp::<K, O>::from_json(&text.replace(from, to)).is_err(), "{to}");
+        }
+        Ok(())
+    }
+    let changes = [("\"rank\":4", "\"rank\":9"), ("\"value\":[0.0,", "\"value\":[")];
+    check("kronecker_multi_task", KroneckerMultiTask::new().builder(), &changes)?;
+    let changes = [
+        ("\"width\":1", "\"width\":0"),
+        ("\"width\":1", "\"width\":4000000000000"),
+        ("\"covariance\":[]", "\"covariance\":[[1.0]]"),
+    ];
+    check("higher_order", HigherOrder::new([2, 2]).builder(), &changes)?;
+    let changes = [
+        ("\"training\":[0.0,", "\"training\":["),
+        ("\"queried\":null", "\"queried\":[]"),
+        ("\"roots\":null", "\"roots\":4000000000000"),
+    ];
+    check("latent_kronecker", LatentKronecker::new(steps(4)).builder(), &changes)
 }

@@ -21,14 +21,17 @@ pub(crate) struct Projection<K: Kernel, T: Real> {
 }
 
 /// Tables of rows after the input transforms, as one set of points.
-struct Sites {
+pub(crate) struct Sites {
     traces: Vec<Trace>,
     /// The transformed and the raw rows of all, if there are several tables.
     stacked: Option<[Mat<f64>; 2]>,
 }
 
 impl Sites {
-    fn new(input: &InputTransforms, tables: &[(MatRef<'_, f64>, Phase)]) -> Result<Self> {
+    pub(crate) fn new(
+        input: &InputTransforms,
+        tables: &[(MatRef<'_, f64>, Phase)],
+    ) -> Result<Self> {
         let mut traces = vec![Trace::default(); tables.len()];
         for (trace, &(x, phase)) in traces.iter_mut().zip(tables) {
             input.apply(x, phase, trace)?;
@@ -50,14 +53,19 @@ impl Sites {
         Ok(Self { traces, stacked })
     }
 
-    fn inputs(&self) -> Inputs<'_> {
+    pub(crate) fn inputs(&self) -> Inputs<'_> {
         match &self.stacked {
             Some([x, raw]) => Inputs::transformed(x.as_ref(), raw.as_ref()),
             None => self.traces[0].inputs(),
         }
     }
 
-    fn pull_back(&self, input: &InputTransforms, mut by_inputs: &[f64], by_x: &mut [f64]) {
+    pub(crate) fn pull_back(
+        &self,
+        input: &InputTransforms,
+        mut by_inputs: &[f64],
+        by_x: &mut [f64],
+    ) {
         let mut sums = by_x.iter_mut();
         for mut trace in self.traces.iter().cloned() {
             let own;

@@ -62,14 +62,15 @@ struct Layout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LatentInit {
-    /// Uniform draws from `[0, 1)`, with no prior.
+    /// Uniform draws from `[0, 1)`, with no prior. Those of the first column are sorted: that is no
+    /// loss where the indices have no order, and finds a far better fit where they have one.
     #[default]
     Uniform,
     /// Each column is drawn from `N(0, C)`, which stays its prior. `C` is the axis's starting kernel
     /// on evenly spaced points of `[0, 1]`, plus `1e-4 I`.
     Gp,
     /// Evenly spaced points of `[0, 1]` in the first column and uniform draws in any others, with no
-    /// prior. Where neighbouring indices are alike, as in an image, a fit from here is faster and better.
+    /// prior. It suits images, and points that are not learned.
     Grid,
 }
 
@@ -191,7 +192,11 @@ impl LatentPoints {
         let spaced = |i: usize| i as f64 / (size - 1).max(1) as f64;
         let mut covariance = Mat::new();
         let points = match init {
-            LatentInit::Uniform => Mat::from_fn(size, width, |_, _| uniform(rng)),
+            LatentInit::Uniform => {
+                let mut points = Mat::from_fn(size, width, |_, _| uniform(rng));
+                points.col_as_slice_mut(0).sort_by(f64::total_cmp);
+                points
+            }
             LatentInit::Grid => {
                 Mat::from_fn(size, width, |i, j| if j == 0 { spaced(i) } else { uniform(rng) })
             }

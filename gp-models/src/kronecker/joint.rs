@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use gp_core::covariance::Workspace;
 use gp_core::kernel::{Gradient, Kernel};
 use gp_core::linalg::{Cholesky, Routines, Scratch, check_memory};
-use gp_core::transform::{Phase, Trace};
+use gp_core::transform::Phase;
 use gp_core::{Error, Result};
 
 use super::evidence::Parts;
@@ -14,6 +14,7 @@ use super::readout::{Columns, Readout};
 use super::structure::OutputStructure;
 use super::tensor::{diagonal, symmetric_part, view, view_mut};
 use super::{KroneckerGp, dense, matheron, rotated};
+use crate::exact::Sites;
 use crate::model::{ObservationNoise, Query};
 use crate::posterior::{Gaussian, Posterior, StructuredCovariance, mirror_lower};
 
@@ -74,11 +75,11 @@ impl Joint {
         &self,
         root: &mut Cholesky,
         scale: f64,
-        fill: impl Fn(faer::MatMut<'_, f64>),
+        fill: impl Fn(MatMut<'_, f64>),
     ) -> Result<()> {
         let (q, mut jitter) = (self.own.nrows(), 0.0);
         for _ in 0..14 {
-            let jittered = |mut matrix: faer::MatMut<'_, f64>| {
+            let jittered = |mut matrix: MatMut<'_, f64>| {
                 fill(matrix.as_mut());
                 (0..q).for_each(|p| matrix[(p, p)] += jitter);
             };
@@ -263,15 +264,16 @@ fn weigh_blocks(
 }
 
 impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
-    /// The posterior at the checked rows `x`.
+    /// The posterior at several tables of checked rows, each transformed for its own phase.
     pub(super) fn structured_posterior(
         &self,
-        x: MatRef<'_, f64>,
+        tables: &[(MatRef<'_, f64>, Phase)],
         query: &Query,
     ) -> Result<Posterior<'_>> {
         let Parts { params, covariance, points: training, .. } = &*self.parts;
         let chosen = query.chosen(self.readout.outputs())?;
-        let (n, q) = (training.len(), x.nrows() * params.input.copies(Phase::Prediction));
+        let rows = tables.iter().map(|&(x, phase)| x.nrows() * params.input.copies(phase));
+        let (n, q) = (training.len(), rows.sum::<usize>());
         if q == 0 {
             let empty = Gaussian::new(chosen.len(), Vec::new(), Mat::new())?;
             return Ok(empty.with_tape(|_, _, _| Ok(())).into());
@@ -280,23 +282,21 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         let advice = "ask for marginals with `predict`, or for fewer points at once";
         check_memory::<f64>("the joint posterior", entries, advice)?;
 
-        let (mut trace, workspace) = (Trace::default(), &mut Workspace::default());
-        params.input.apply(x, Phase::Prediction, &mut trace)?;
-        let points = covariance.points(trace.inputs(), "x")?;
+        let (sites, workspace) = (Sites::new(&params.input, tables)?, &mut Workspace::default());
+        let points = covariance.points(sites.inputs(), "x")?;
         let (mut cross, mut own, mut point_mean) =
             (Mat::zeros(n, q), Mat::zeros(q, q), vec![0.0; q]);
         covariance.fill(training, &points, cross.as_mut(), workspace);
         covariance.fill_lower(&points, own.as_mut(), workspace);
-        params.outputs.point_mean(trace.inputs(), &mut point_mean)?;
+        params.outputs.point_mean(sites.inputs(), &mut point_mean)?;
 
         let columns = self.readout.columns(&chosen);
         let (latent, noise_slopes) =
             latent_posterior(&self.readout, (&chosen, &columns), [cross, own], &point_mean, query)?;
         let way_back = columns.affine_maps().ok_or_else(|| columns.maps.repeat(q));
-        let latent: Gaussian<'_> = latent;
         let latent = latent.with_tape(move |by_mean, stacked, by_x| {
             let (weights, by_point_mean) = weigh_blocks(&columns, &noise_slopes, by_mean, stacked);
-            let (x, workspace) = (trace.inputs(), &mut Workspace::default());
+            let (x, workspace) = (sites.inputs(), &mut Workspace::default());
             let mut by_inputs = vec![0.0; q * x.width()];
             let mut sink = Gradient::by_inputs(&mut by_inputs, x.width());
             if let Some(by_own) = stacked.map(|stacked| stacked.subrows(n, q)) {
@@ -304,11 +304,7 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
             }
             covariance.pull_back(training, &points, weights.as_ref(), sink.part(0), workspace);
             params.outputs.pull_back_point_mean(x, &by_point_mean, sink);
-            f64::add_scaled(
-                by_x,
-                1.0,
-                params.input.pull_back(&mut trace.clone(), &by_inputs, &mut []),
-            );
+            sites.pull_back(&params.input, &by_inputs, by_x);
             Ok(())
         });
         match way_back {

@@ -56,7 +56,7 @@ use gp_core::fit::{Fit, FitReport};
 use gp_core::kernel::Kernel;
 use gp_core::params::{Named, Params};
 use gp_core::rows::Rows;
-use gp_core::transform::{InputTransforms, OutcomeTransforms};
+use gp_core::transform::{InputTransforms, OutcomeTransforms, Phase};
 use gp_core::{Error, Result};
 pub use long_table::Curves;
 pub use predictor::KroneckerPredictor;
@@ -68,6 +68,7 @@ pub use steps::{ArdMatern52, LatentKronecker, LatentKroneckerGp, Steps};
 pub use structure::{OutputRecipe, OutputStructure};
 pub use tasks::{KroneckerMultiTask, KroneckerMultiTaskGp, Tasks};
 
+use crate::fantasy::Fantasize;
 use crate::model::{Condition, Model, Observations, Prediction, Query};
 use crate::posterior::Posterior;
 
@@ -194,7 +195,8 @@ impl<K: Kernel, O: OutputStructure> Model for KroneckerGp<K, O> {
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
-        self.structured_posterior(x.checked("x", self.input_width())?.view(), query)
+        let x = x.checked("x", self.input_width())?;
+        self.structured_posterior(&[(x.view(), Phase::Prediction)], query)
     }
 }
 
@@ -213,6 +215,20 @@ impl<K: Kernel, O: OutputStructure> Condition for KroneckerGp<K, O> {
 
     fn condition_on(&self, x: impl Rows, y: impl Rows) -> Result<Self> {
         self.with_rows(Given::new(x.table("x")?.view(), y.table("y")?.view(), O::ALLOWS_GAPS)?)
+    }
+}
+
+/// Fantasies hold the dense covariance of the new points' outputs and a query's. With thousands of
+/// outputs, sample the noisy posterior and condition on the samples instead.
+impl<K: Kernel, O: OutputStructure> Fantasize for KroneckerGp<K, O> {
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        let tables = [(new, Phase::Fantasy), (x, Phase::Prediction)];
+        self.structured_posterior(&tables[..1 + usize::from(x.nrows() > 0)], query)
     }
 }
 

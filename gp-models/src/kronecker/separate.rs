@@ -11,9 +11,6 @@ use super::spectrum::{OutputBasis, Slopes, half_excess};
 use super::structure::OutputPrior;
 use super::tensor::Table;
 
-/// About as many factors and inverses as one eigendecomposition costs.
-const MOST_OUTPUTS: usize = 16;
-
 #[derive(Default)]
 pub(super) struct Separate {
     factor: Cholesky,
@@ -22,7 +19,9 @@ pub(super) struct Separate {
 
 impl Separate {
     pub(super) fn suits(problem: Problem<'_>) -> bool {
-        let few = matches!(&problem.prior.factors[..], [only] if only.nrows() <= MOST_OUTPUTS);
+        // About as many factors and inverses as one eigendecomposition costs.
+        let most = if problem.kernel.nrows() <= 128 { 16 } else { 8 };
+        let few = matches!(&problem.prior.factors[..], [only] if only.nrows() <= most);
         few && problem.missing.is_empty()
     }
 

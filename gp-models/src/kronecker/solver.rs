@@ -171,7 +171,7 @@ impl Solver {
     pub(super) fn slopes(
         &mut self,
         problem: Problem<'_>,
-        solved: &mut Table,
+        solved: &Table,
         probes: &[Probe],
         spare: &mut Buffer<f64>,
     ) -> Slopes {

@@ -12,6 +12,9 @@ use super::structure::{OutputNoise, OutputPrior};
 use super::tensor::{Table, kronecker, sandwich, scale_columns, scale_rows, view, view_mut};
 use crate::posterior::mirror_lower;
 
+/// The vectors that join a Gram matrix at once, few enough to stay in the cache.
+const PIECE: usize = 256;
+
 /// The `P` for which `Pᵀ B P = diag(μ)` and `Pᵀ N P = τ I`, one factor an axis.
 #[derive(Default)]
 pub(super) struct OutputBasis {
@@ -175,41 +178,58 @@ impl Spectrum {
 
     /// The derivatives in this basis. Each is half of the solve's Gram matrix along one axis,
     /// weighted by the other axes' eigenvalues, less the same sum of `1 / D`.
-    pub(super) fn slopes(&self, solved: &mut Table) -> Slopes {
-        let (n, OutputBasis { axes, values, .. }) = (self.len(), &self.outputs);
-        let roots = |values: &[f64]| values.iter().map(|value| value.sqrt()).collect::<Vec<_>>();
-        let columns = || self.reciprocals.chunks(n);
-        let by_noise =
-            self.outputs.by_noise(solved, &columns().map(f64::total).collect::<Vec<_>>());
-        let Table { values: solved, spare: scaled, .. } = solved;
-        scaled.resize(solved.len(), 0.0);
-
-        let (mut gram, mut traces) = (Mat::zeros(n, n), vec![0.0; n]);
-        scale_columns(view_mut(scaled, n), view(solved, n), &roots(values));
-        f64::add_gram(gram.as_mut(), view(scaled, n), 1.0);
-        columns().zip(values).for_each(|(column, &v)| f64::add_scaled(&mut traces, v, column));
-        let by_kernel = half_excess(gram, &traces);
-
-        let point_roots = roots(&self.points.values);
+    pub(super) fn slopes(&self, solved: &Table) -> Slopes {
+        let columns = || self.reciprocals.chunks(self.len());
+        let noise = self.outputs.by_noise(solved, &columns().map(f64::total).collect::<Vec<_>>());
         let sums: Vec<_> = columns().map(|column| f64::dot(column, &self.points.values)).collect();
-        let along = |axis: usize| {
-            let size = axes[axis].values.len();
-            let faster: usize = axes[axis + 1..].iter().map(|axis| axis.values.len()).product();
-            let ones = vec![1.0; size];
-            let weight = |other: usize| if other == axis { &ones } else { &axes[other].values };
-            let (mut gram, mut traces) = (Mat::zeros(size, size), vec![0.0; size]);
-            scale_rows(view_mut(scaled, n), &point_roots, view(solved, n));
-            for (j, weight) in kronecker((0..axes.len()).map(weight)).into_iter().enumerate() {
-                traces[j / faster % size] += weight * sums[j];
-                f64::scale(&mut scaled[j * n..][..n], weight.sqrt());
-            }
-            for block in scaled.chunks(n * faster * size) {
-                f64::add_gram(gram.as_mut(), view(block, n * faster).transpose(), 1.0);
-            }
-            half_excess(gram, &traces)
+        let along = |axis: Option<usize>| match axis {
+            None => self.slopes_by_points(&solved.values),
+            Some(axis) => self.slopes_by_axis(axis, &solved.values, &sums),
         };
-        let factors = (0..axes.len()).map(along).collect();
-        Slopes { by_kernel, by_outputs: OutputPrior { factors, noise: by_noise, mean: Vec::new() } }
+        let all = std::iter::once(None).chain((0..self.outputs.axes.len()).map(Some));
+        let shared: usize = self.outputs.axes.iter().map(|axis| axis.values.len()).sum();
+        let work = solved.values.len() as f64 * shared.min(self.len()) as f64;
+        let mut factors = threads::map_sized(work, all, along);
+        let by_kernel = factors.remove(0);
+        Slopes { by_kernel, by_outputs: OutputPrior { factors, noise, mean: Vec::new() } }
+    }
+
+    fn slopes_by_points(&self, solved: &[f64]) -> Mat<f64> {
+        let (n, values) = (self.len(), &self.outputs.values);
+        let (mut gram, mut traces) = (Mat::zeros(n, n), vec![0.0; n]);
+        let mut scaled = vec![0.0; n * PIECE.min(values.len())];
+        for (piece, weights) in solved.chunks(n * PIECE).zip(values.chunks(PIECE)) {
+            let scaled = &mut scaled[..piece.len()];
+            scale_columns(view_mut(scaled, n), view(piece, n), &roots(weights));
+            f64::add_gram(gram.as_mut(), view(scaled, n), 1.0);
+        }
+        for (column, &value) in self.reciprocals.chunks(n).zip(values) {
+            f64::add_scaled(&mut traces, value, column);
+        }
+        half_excess(gram, &traces)
+    }
+
+    /// `sums` has `Σᵢ λᵢ / Dᵢⱼ` for each output.
+    fn slopes_by_axis(&self, axis: usize, solved: &[f64], sums: &[f64]) -> Mat<f64> {
+        let (n, axes) = (self.len(), &self.outputs.axes);
+        let values = |axes: &[Eigen]| kronecker(axes.iter().map(|axis| &axis.values));
+        let (slower, faster) = (values(&axes[..axis]), values(&axes[axis + 1..]));
+        let (size, rows) = (axes[axis].values.len(), n * faster.len());
+        let (mut gram, mut traces) = (Mat::zeros(size, size), vec![0.0; size]);
+        let row_roots = kronecker([roots(&faster), roots(&self.points.values)]);
+        let mut scaled = Mat::zeros(rows.min(PIECE), size);
+        let blocks = solved.chunks(rows * size).zip(sums.chunks(faster.len() * size));
+        for ((block, sums), &weight) in blocks.zip(&slower) {
+            for (trace, sums) in traces.iter_mut().zip(sums.chunks(faster.len())) {
+                *trace += weight * f64::dot(sums, &faster);
+            }
+            for (first, roots) in (0..).step_by(PIECE).zip(row_roots.chunks(PIECE)) {
+                let mut scaled = scaled.subrows_mut(0, roots.len());
+                scale_rows(scaled.as_mut(), roots, view(block, rows).subrows(first, roots.len()));
+                f64::add_gram(gram.as_mut(), scaled.as_ref().transpose(), weight);
+            }
+        }
+        half_excess(gram, &traces)
     }
 
     /// Takes derivatives in this basis to those by the covariances themselves.
@@ -219,6 +239,10 @@ impl Spectrum {
             by_outputs: self.outputs.slopes_back(slopes.by_outputs),
         }
     }
+}
+
+fn roots(values: &[f64]) -> Vec<f64> {
+    values.iter().map(|value| value.sqrt()).collect()
 }
 
 /// Replaces each value by `1 / (value + shift)`, and returns the sum of `ln(value + shift)`.

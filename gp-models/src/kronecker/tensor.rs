@@ -5,6 +5,7 @@
 
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use gp_core::linalg::{Routines, contiguous, contiguous_mut, product};
+use gp_core::threads;
 
 pub(super) fn view(table: &[f64], rows: usize) -> MatRef<'_, f64> {
     MatRef::from_column_major_slice(table, rows, table.len() / rows.max(1))
@@ -113,10 +114,13 @@ impl Table {
         spare.resize(values.len() / old * new, 0.0);
         if faster == 1 {
             multiply(view_mut(spare, new), matrix.transpose(), view(values, old));
+        } else if values.len() == faster * old {
+            multiply(view_mut(spare, faster), view(values, faster), matrix);
         } else {
-            for (from, to) in values.chunks(faster * old).zip(spare.chunks_mut(faster * new)) {
-                multiply(view_mut(to, faster), view(from, faster), matrix);
-            }
+            let blocks = values.chunks(faster * old).zip(spare.chunks_mut(faster * new));
+            threads::map_sized(2.0 * (values.len() * new) as f64, blocks, |(from, to)| {
+                multiply_here(view_mut(to, faster), view(from, faster), matrix);
+            });
         }
         std::mem::swap(values, spare);
     }
