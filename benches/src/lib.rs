@@ -6,6 +6,8 @@ mod harness;
 mod python;
 #[cfg(feature = "rust-peers")]
 pub mod rust_peers;
+mod tables;
 
 pub use data::Data;
 pub use harness::{Case, Comparison, seconds};
+pub use tables::Table;
