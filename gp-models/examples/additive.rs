@@ -18,9 +18,9 @@ const GRID: usize = 100;
 
 /// The name and the effect of each simulated input on `[0, 1]`. Each averages to zero.
 const TRUTH: [(&str, fn(f64) -> f64); 4] = [
+    ("slope", |x| 2.0 * x - 1.0),
     ("wave", |x| (TAU * x).sin()),
     ("bowl", |x| 6.0 * (x - 0.5).powi(2) - 0.5),
-    ("slope", |x| 2.0 * x - 1.0),
     ("unused", |_| 0.0),
 ];
 
@@ -28,7 +28,7 @@ fn simulate(rows: usize) -> Table {
     let rng = &mut seeded(0);
     let x: Vec<Vec<f64>> = (0..rows).map(|_| TRUTH.map(|_| uniform(rng)).into()).collect();
     let signal = |x: &[f64]| TRUTH.iter().zip(x).map(|((_, curve), &x)| curve(x)).sum::<f64>();
-    let y = x.iter().map(|x| 10.0 + signal(x) + 0.4 * normal(rng)).collect();
+    let y = x.iter().map(|x| 10.0 + signal(x) + 0.25 * normal(rng)).collect();
     let names = TRUTH.iter().map(|(name, _)| *name).chain(["outcome"]).map(String::from).collect();
     Table { names, x, y }
 }
@@ -52,7 +52,7 @@ fn run() -> Result {
         Some(path) => Table::parse(
             &std::fs::read_to_string(path).map_err(|error| format!("{path}: {error}"))?,
         )?,
-        None => simulate(100),
+        None => simulate(200),
     };
     let (train, test) = table.split(|row| row % 10 == 9);
     let fit = with_progress(Fit::default(), progress_bar("fitting", None));
@@ -63,7 +63,7 @@ fn run() -> Result {
     let grid = grid(&train.x);
     let effects = gp.main_effects(&grid)?;
     let (bias, curves) = (&effects[0], &effects[1..]);
-    println!("bias: {:.3} ± {:.3}", bias.mean[0], bias.variance[0].sqrt());
+    println!("the curves are added to a bias of {:.3}", bias.mean[0]);
 
     let effect_on = format!("effect on {}", table.names[curves.len()]);
     let panel = |(j, curve): (usize, &Effect)| {
