@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Columns, Gradient, Inputs, Kernel, Role, TaskCovariance, TaskEntries, TaskTable};
 use crate::linalg::check_memory;
-use crate::params::{Param, ParamVec, Params};
+use crate::params::{Coordinate, Param, ParamVec, Params};
 use crate::prior::{MatrixPrior, NoPrior};
 use crate::random::{Rng, normal, seeded, uniform};
 use crate::rows::check_indices;
@@ -15,7 +15,7 @@ use crate::special::softplus;
 use crate::{Error, Real, Result};
 
 macro_rules! index_kernel {
-    ($(#[$doc:meta])* $name:ident, $param:ident, $target:expr, $draw:expr) => {
+    ($(#[$doc:meta])* $name:ident, $factor:path, $var:path, $target:expr, $draw:expr) => {
         $(#[$doc])*
         ///
         /// As a kernel it reads one column of integers in `0..T`. `Q` is a [`MatrixPrior`] on `B`;
@@ -37,9 +37,9 @@ macro_rules! index_kernel {
             /// The covariance of `tasks` tasks that share `rank` functions, from 1 to `tasks`.
             pub fn new(tasks: usize, rank: usize) -> Self {
                 // A rank that the check will refuse must not decide how much is allocated.
-                let covar_factor = Param::$param(vec![1.0; tasks * rank.min(tasks)]);
+                let covar_factor = $factor(vec![1.0; tasks * rank.min(tasks)]);
                 let layout = Layout { rank, target: $target, unobserved: Vec::new() };
-                let var = Param::positive(vec![1.0; tasks]);
+                let var = $var(vec![1.0; tasks]);
                 Self { covar_factor, var, prior: NoPrior, layout }.seed(0)
             }
         }
@@ -144,13 +144,18 @@ macro_rules! index_kernel {
 
 index_kernel! {
     /// The covariance `B = F Fᵀ + diag(v)` between `T` tasks, which may be of either sign.
-    Index, real, None, normal
+    Index, Param::real, Param::positive, None, normal
 }
 
 index_kernel! {
     /// The covariance `B = C / C[t][t]` between `T` tasks, where `C = F Fᵀ + diag(v)` and `F` is
     /// positive: all tasks are positively correlated, and the target `t`, at first 0, has variance 1.
-    PositiveIndex, positive, Some(0), |rng| softplus(uniform(rng))
+    PositiveIndex, softly_positive, softly_positive, Some(0), |rng| softplus(uniform(rng))
+}
+
+/// Many entries end near 0, which a fit in logarithms takes about half as long again to find.
+fn softly_positive(values: Vec<f64>) -> ParamVec {
+    Param::positive(values).in_coordinate(Coordinate::Softplus)
 }
 
 impl<Q: MatrixPrior, P, V> PositiveIndex<Q, P, V> {
