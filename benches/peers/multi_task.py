@@ -39,7 +39,7 @@ MODELS = {
         x, y, dependencies(rules), outcome_transform=None
     ),
     "hierarchical_icm": lambda x, y, rules: HierarchicalConditionalKernelMultiTaskGP(
-        x, y, -1, dependencies(rules), outcome_transform=None
+        x, y, -1, dependencies(rules), rank=1, use_saas_prior=False, outcome_transform=None
     ),
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 const TEST_ROWS: usize = 1024;
 /// The columns of each task of the heterogeneous model.
-const FEATURES: [[usize; 4]; 3] = [[0, 1, 2, 3], [0, 1, 2, 4], [0, 1, 3, 5]];
+const FEATURES: [[usize; 4]; 2] = [[0, 1, 2, 3], [0, 1, 2, 4]];
 
 /// Training rows, and test rows as a query has them, with an outcome for each output.
 struct Problem {
@@ -105,22 +105,22 @@ fn multi_task(comparison: &mut Comparison) -> Result<()> {
 }
 
 fn heterogeneous(comparison: &mut Comparison) -> Result<()> {
-    for n in [45, 150] {
-        let mut problem = Problem::new(n, 6, |_, y| y).with_tasks(FEATURES.len(), 1).standardized();
+    for n in [40, 150] {
+        let mut problem = Problem::new(n, 5, |_, y| y).with_tasks(FEATURES.len(), 1).standardized();
         problem.test.x.iter_mut().for_each(|x| *x = FEATURES[0].map(|j| x[j]).to_vec());
         let own = |task: usize| -> (Vec<_>, Vec<_>) {
             let rows = problem.train.x.iter().zip(&problem.train.y);
             let rows = rows.skip(task).step_by(FEATURES.len());
             rows.map(|(x, &y)| (FEATURES[task].map(|j| x[j]), y)).unzip()
         };
-        let tables = [0, 1, 2].map(own);
+        let tables = [0, 1].map(own);
         let tasks = tables.iter().map(|(x, y)| Observations::new(x, y));
         let tasks = tasks.collect::<gp_models::Result<Vec<_>>>()?;
         let make = |fit| {
-            let model = Heterogeneous::new(FEATURES, 6).raw_inputs().raw_outcomes();
+            let model = Heterogeneous::new(FEATURES, 5).raw_inputs().raw_outcomes();
             if fit { model.fit_to(&tasks) } else { model.build_on(&tasks) }
         };
-        let name = format!("heterogeneous {n} x 6, 3 tasks");
+        let name = format!("heterogeneous {n} x 5, 2 tasks");
         let peer = ("heterogeneous", json!({"features": FEATURES}));
         problem.compare(comparison, (&name, 10.0), peer, make, describe!())?;
     }
@@ -165,7 +165,9 @@ fn hierarchical(comparison: &mut Comparison) -> Result<()> {
 
         let problem = Problem::new(n, 8, branching).with_tasks(2, 2).standardized();
         let name = format!("hierarchical multi-task {n} x 8, 2 tasks");
-        let builder = Hierarchical::new(rules.clone()).multi_task(MultiTask::new(-1));
+        let builder = Hierarchical::new(rules.clone())
+            .saas_prior(false)
+            .multi_task(MultiTask::new(-1).rank(1));
         let make = |fit| problem.finish(builder.clone(), fit);
         let peer = ("hierarchical_icm", options.clone());
         problem.compare(comparison, (&name, 10.0), peer, make, describe!())?;
