@@ -358,3 +358,23 @@ fn doctored_files_do_not_panic() {
     doctor(&rules().builder().build(&x, &y).unwrap(), &[10.0; 3]);
     doctor(&heterogeneous(3), &[0.5; 2]);
 }
+
+#[test]
+fn files_of_the_first_format_still_load() {
+    fn check<M: Model + Persist>(name: &str, point: &[f64], saved_moments: [f64; 2]) {
+        let path = format!("{}/tests/saved/v1/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let p = M::load(path).unwrap().predict(Flat::new(point, point.len())).unwrap();
+        assert_close(&[p.mean()[0], p.noisy_variance()[0]], &saved_moments, 1e-8, 0.0);
+    }
+    check::<MultiTaskGp>("multi_task", &[0.5, 0.25], [2.1725525287, 0.0056908377]);
+    check::<LcemGp>("lcem", &[0.5, 0.25], [2.1455294383, 0.0095479680]);
+    check::<HeterogeneousGp>("heterogeneous", &[0.5, 0.25], [1.7551870532, 0.0017606621]);
+    check::<SacGp>("sac", &[0.5, 0.25], [1.6622750628, 0.0058596215]);
+    check::<LceaGp>("lcea", &[0.5, 0.25], [1.6529691132, 0.0022866590]);
+    check::<HierarchicalGp>("hierarchical", &[10.0, 0.5, 0.25], [0.9106202785, 0.0020575139]);
+    check::<HierarchicalMultiTaskGp>(
+        "hierarchical_multi_task",
+        &[10.0, 0.5, 0.25],
+        [0.9255549587, 0.0038397798],
+    );
+}
