@@ -32,6 +32,7 @@ pub mod pairwise;
 pub mod paths;
 pub mod posterior;
 pub mod prelude;
+pub mod robust;
 #[cfg(feature = "testing")]
 pub mod testing;
 

@@ -38,3 +38,4 @@ pub use single_task::SingleTaskGp;
 pub use crate::kronecker::{HigherOrder, HigherOrderGp, KroneckerMultiTask, KroneckerMultiTaskGp};
 pub use crate::kronecker::{LatentKronecker, LatentKroneckerGp};
 pub use crate::pairwise::PairwiseGp;
+pub use crate::robust::{Direction, OutlierNoise, RelevancePursuit, RobustGp};

@@ -18,6 +18,7 @@ mod multi_task;
 mod pairwise;
 mod priors;
 mod structured;
+mod robust;
 mod task_kernels;
 mod transforms;
 
@@ -62,6 +63,9 @@ fn answer(case: &Case) -> Result<Answers> {
         family if family.starts_with("bayesian_") => bayesian::answer(case),
         "pairwise" => pairwise::model(case),
         "pairwise_likelihood" => pairwise::likelihood(case),
+
+        "sparse_outlier" => robust::sparse_outlier(case),
+        "relevance_pursuit" => robust::relevance_pursuit(case),
 
         family => bail!("unknown family `{family}`"),
     }
