@@ -66,6 +66,7 @@ type Callback = dyn Fn(&Progress) -> ControlFlow<()> + Send + Sync;
 #[derive(Clone, Default)]
 pub struct Fit {
     optimizer: Optimizer,
+    chose_optimizer: bool,
     restarts: usize,
     seed: u64,
     time_limit: Option<Duration>,
@@ -84,7 +85,13 @@ impl fmt::Debug for Fit {
 impl Fit {
     /// Uses this method instead of the default [`Lbfgs`].
     pub fn optimizer(self, optimizer: impl Into<Optimizer>) -> Self {
-        Self { optimizer: optimizer.into(), ..self }
+        Self { optimizer: optimizer.into(), chose_optimizer: true, ..self }
+    }
+
+    /// Uses this method unless [`Self::optimizer`] chose one: a model's own default, which a caller
+    /// who only adds a callback does not lose.
+    pub fn default_optimizer(self, optimizer: impl Into<Optimizer>) -> Self {
+        if self.chose_optimizer { self } else { Self { optimizer: optimizer.into(), ..self } }
     }
 
     /// Runs this many more times, from draws of the priors, and keeps the best. The default is 0.
@@ -108,6 +115,24 @@ impl Fit {
         callback: impl Fn(&Progress) -> ControlFlow<()> + Send + Sync + 'static,
     ) -> Self {
         Self { callback: Some(Arc::new(callback)), ..self }
+    }
+
+    /// Runs an iteration of the caller's own under the time limit and the callback. Each call of
+    /// `step` returns the objective that it reached, or `None` if there are no more steps.
+    pub fn drive(&self, step: &mut dyn FnMut() -> Result<Option<f64>>) -> Result<FitReport> {
+        let (deadline, mut iterations) = (self.time_limit.map(|limit| (Instant::now(), limit)), 0);
+        let termination = loop {
+            let Some(value) = step()? else { break Termination::IterationLimit };
+            iterations += 1;
+            let progress = Progress { run: 0, iterations, evaluations: iterations, value };
+            if self.callback.as_ref().is_some_and(|callback| callback(&progress).is_break()) {
+                break Termination::Stopped;
+            } else if deadline.is_some_and(|(began, limit)| began.elapsed() >= limit) {
+                break Termination::TimeLimit;
+            }
+        };
+        let report = FitReport { termination, iterations, ..FitReport::default() };
+        Ok(FitReport { evaluations: iterations, runs: 1, ..report })
     }
 
     /// The best point found, and how the search went. It fails only on a bad option, or if the
