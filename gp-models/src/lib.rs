@@ -35,6 +35,7 @@ pub mod prelude;
 pub mod robust;
 #[cfg(feature = "testing")]
 pub mod testing;
+pub mod variational;
 
 pub use gp_core::task;
 pub use gp_core::{Error, Real, Result, delegate_params, faer, serde, typenum, vectorize};

@@ -39,3 +39,4 @@ pub use crate::kronecker::{HigherOrder, HigherOrderGp, KroneckerMultiTask, Krone
 pub use crate::kronecker::{LatentKronecker, LatentKroneckerGp};
 pub use crate::pairwise::PairwiseGp;
 pub use crate::robust::{Direction, OutlierNoise, RelevancePursuit, RobustGp};
+pub use crate::variational::{Bernoulli, Minibatches, Poisson, StudentT, VariationalGp};

@@ -1,4 +1,4 @@
-use gp_core::fit::{Fit, Lbfgs};
+use gp_core::fit::Lbfgs;
 use gp_core::kernel::Kernel;
 use gp_core::likelihood::{Likelihood, Noise};
 use gp_core::mean::{ConstantMean, Mean};
@@ -29,10 +29,7 @@ impl RobustGp {
     /// Starts from the defaults of [`SingleTaskGp`](crate::models::SingleTaskGp), with convex
     /// outlier noise and a backward pursuit.
     pub fn builder() -> RobustBuilder {
-        let (gradient_tolerance, value_tolerance) = (1e-8, 1e-8);
-        let lbfgs =
-            Lbfgs { memory: 15, max_iterations: 10_000, gradient_tolerance, value_tolerance };
-        Gp::builder().fit_options(Fit::default().optimizer(lbfgs)).robust()
+        Gp::builder().robust()
     }
 
     /// Fits the default robust model to raw data.
@@ -93,7 +90,10 @@ impl<R: KernelRecipe, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Builder
     const WIDTH: Option<usize> = R::Kernel::WIDTH;
 
     fn fit_to(self, data: &Observations<'_>) -> Result<Self::Model> {
-        let fit = self.gp.setup.fit.clone();
+        let (gradient_tolerance, value_tolerance) = (1e-8, 1e-8);
+        let lbfgs =
+            Lbfgs { memory: 15, max_iterations: 10_000, gradient_tolerance, value_tolerance };
+        let fit = self.gp.setup.fit.clone().default_optimizer(lbfgs);
         let Pursued { evidence, stages, trace, report } =
             self.pursuit.with_model_defaults().run(self.gp.evidence(data)?, &fit)?;
         let mut gp = evidence.into_model()?;

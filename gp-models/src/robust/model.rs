@@ -2,18 +2,22 @@ use std::fmt;
 
 use faer::MatRef;
 use gp_core::fit::FitReport;
-use gp_core::kernel::{Kernel, Rbf};
+use gp_core::kernel::{Kernel, Rbf, Spectral};
 use gp_core::likelihood::{Likelihood, Noise};
 use gp_core::mean::{ConstantMean, Mean};
 use gp_core::params::Params;
 use gp_core::prior::{LogNormal, NoPrior, Prior};
+use gp_core::rows::check_indices;
 use gp_core::{Real, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{OutlierNoise, Stage};
 use crate::exact::{Gp, GpPredictor, GpState, Hyperparameters};
-use crate::model::{Condition, Differentiable, Model, Observations, Persist, Prediction, Query};
+use crate::model::{
+    Condition, Differentiable, Model, Observations, Persist, Prediction, Query, Subset,
+};
+use crate::paths::{PathOptions, Paths, SamplePaths};
 use crate::posterior::Posterior;
 
 /// An exact GP that finds the rows it should not trust. Choose it when a few measurements may be
@@ -182,6 +186,22 @@ impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Condition
     fn conditioned(&self, new: &Observations<'_>) -> Result<Self> {
         let gp = self.gp.conditioned(new)?;
         Ok(Self { gp, stages: self.stages.clone(), trace: self.trace.clone() })
+    }
+}
+
+impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Subset
+    for RobustGp<K, M, B, P, T>
+{
+    fn select_outputs(&self, outputs: &[usize]) -> Result<Self> {
+        check_indices("outputs", outputs, 1).map(|()| self.clone())
+    }
+}
+
+impl<K: Spectral + 'static, M: Mean + 'static, B: Likelihood, P: Prior + Clone, T: Real> SamplePaths
+    for RobustGp<K, M, B, P, T>
+{
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        self.gp.sample_paths(options)
     }
 }
 

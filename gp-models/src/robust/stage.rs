@@ -1,6 +1,6 @@
 //! One stage of a pursuit for outliers, in coordinates that suit variances.
 
-use gp_core::fit::{Evidence, Fit, FitReport, LogPosterior, Objective};
+use gp_core::fit::{Evidence, Fit, FitReport, Lbfgs, LogPosterior, Objective};
 use gp_core::kernel::Kernel;
 use gp_core::likelihood::Likelihood;
 use gp_core::mean::Mean;
@@ -88,7 +88,9 @@ impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> SparseEvidenc
         };
         let stretches = objective.names().into_iter().enumerate().filter_map(stretch).collect();
         let mut stretched = Stretched::new(&mut objective, stretches);
+        let ahead = stretched.fit_rho_alone();
         let (theta, mut report) = fit.minimize(&mut stretched)?;
+        report.evaluations += ahead;
         let theta = stretched.unstretch(&theta).to_vec();
         objective.move_to(&theta)?;
         // A `ρ` of 0 is an answer, not a warning.
@@ -128,6 +130,8 @@ impl Stretch {
 struct Stretched<'a> {
     inner: &'a mut dyn Objective,
     stretches: Vec<Stretch>,
+    /// In the inner coordinates, as are `bounds` and `theta`.
+    start: Vec<f64>,
     bounds: Vec<(f64, f64)>,
     theta: Vec<f64>,
     slopes: Vec<f64>,
@@ -136,7 +140,26 @@ struct Stretched<'a> {
 impl<'a> Stretched<'a> {
     fn new(inner: &'a mut dyn Objective, stretches: Vec<Stretch>) -> Self {
         let (bounds, theta, slopes) = (inner.bounds(), inner.start(), vec![0.0; stretches.len()]);
-        Self { inner, stretches, bounds, theta, slopes }
+        Self { inner, stretches, start: theta.clone(), bounds, theta, slopes }
+    }
+
+    /// Moves the start of `ρ` with all else held, and returns the evaluations spent. At `ρ = 0`
+    /// the outliers would otherwise drag the kernel and the noise towards another optimum.
+    fn fit_rho_alone(&mut self) -> usize {
+        if self.stretches.is_empty() {
+            return 0;
+        }
+        let mut held: Vec<_> = self.start.iter().map(|&value| (value, value)).collect();
+        self.stretches.iter().for_each(|s| held[s.axis] = self.bounds[s.axis]);
+        let bounds = std::mem::replace(&mut self.bounds, held);
+        let rough =
+            Lbfgs { memory: 5, max_iterations: 40, value_tolerance: 1e-3, ..Lbfgs::default() };
+        let found = Fit::default().optimizer(rough).minimize(self);
+        self.bounds = bounds;
+        found.map_or(0, |(theta, report)| {
+            self.start = self.unstretch(&theta).to_vec();
+            report.evaluations
+        })
     }
 
     fn stretch(&self, mut theta: Vec<f64>) -> Vec<f64> {
@@ -158,7 +181,7 @@ impl<'a> Stretched<'a> {
 
 impl Objective for Stretched<'_> {
     fn start(&self) -> Vec<f64> {
-        self.stretch(self.inner.start())
+        self.stretch(self.start.clone())
     }
 
     fn bounds(&self) -> Vec<(f64, f64)> {

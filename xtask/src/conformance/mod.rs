@@ -17,10 +17,11 @@ mod lists;
 mod multi_task;
 mod pairwise;
 mod priors;
-mod structured;
 mod robust;
+mod structured;
 mod task_kernels;
 mod transforms;
+mod variational;
 
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
@@ -66,6 +67,9 @@ fn answer(case: &Case) -> Result<Answers> {
 
         "sparse_outlier" => robust::sparse_outlier(case),
         "relevance_pursuit" => robust::relevance_pursuit(case),
+        "variational" => variational::uncollapsed(case),
+        "variational_collapsed" => variational::collapsed(case),
+        "inducing_allocator" => variational::allocator(case),
 
         family => bail!("unknown family `{family}`"),
     }
