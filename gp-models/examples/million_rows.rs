@@ -31,13 +31,16 @@ fn in_memory(total: usize) -> Result<VariationalGp> {
 }
 
 fn streamed(total: usize) -> Result<VariationalGp> {
-    // A first batch gives the transforms and the inducing points.
-    let (x, y) = rows(BATCH, 1);
-    let start = VariationalGp::builder().inducing_count(128).build(&x, &y)?;
+    // A sample gives the transforms, the inducing points and good hyperparameters to start from.
+    let (x, y) = rows(5 * BATCH, 1);
+    let start = VariationalGp::builder().inducing_count(128).fit(&x, &y)?;
     let count = total.div_ceil(BATCH) as u64;
     let fit = with_progress(Fit::default(), progress_bar("streaming", Some(count)));
     let batches = (0..count).map(|index| rows(BATCH, 3 + index));
-    Ok(start.fit_batches(batches, total, Minibatches::default(), &fit)?)
+    // Those need only a gentle polish; the remaining batches go to the inducing values.
+    let mut options = Minibatches::default();
+    (options.adam.steps, options.adam.learning_rate) = (count as usize / 4, 0.003);
+    Ok(start.fit_batches(batches, total, options, &fit)?)
 }
 
 fn main() -> std::process::ExitCode {

@@ -6,11 +6,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use common::{assert_close, assert_gradient, data};
+use gp_models::Result;
 use gp_models::fit::{Evidence, LogPosterior, Termination};
 use gp_models::prelude::*;
 use gp_models::robust::{ExpansionScore, SparseEvidence, SparseParam};
 use gp_models::testing::check_contract;
-use gp_models::{Error, Result};
 
 const PLANTED: [usize; 4] = [5, 14, 22, 37];
 
@@ -161,7 +161,7 @@ fn invalid_options_are_named() -> Result<()> {
     }
     let vanishing = noise().with_prior(Gamma::new(2.0, 1.0));
     assert!(RobustGp::builder().likelihood(vanishing).fit(&x, &y).is_err());
-    assert!(matches!(RobustGp::fit(&x, &x), Err(Error::Size { argument: "y", .. })));
+    assert!(RobustGp::fit(&x, &x).expect_err("two outputs").to_string().contains("`y`"));
 
     let gp = RobustGp::builder().likelihood(noise().with_support([3])).build(&x, &y)?;
     assert!(gp.gp().with_params(|params| params.set("likelihood.rho", &[1.0])).is_err());
@@ -234,5 +234,16 @@ fn any_sparse_parameter_can_be_pursued() -> Result<()> {
         assert_close(&found.evidence.0.dense(), &[0.0, -7.0, 0.0, 5.0, 0.0], 1e-4, 0.0);
         assert_eq!((found.stages.len(), found.trace.len()), (6, 6));
     }
+    Ok(())
+}
+
+#[test]
+fn a_saved_model_still_loads() -> Result<()> {
+    let ((x, y), noise) = (corrupted(0), OutlierNoise::default().bounded(0.9, 0.999));
+    let fresh = RobustGp::builder().likelihood(noise.with_support([5])).build(&x[..8], &y[..8])?;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/v1/robust.json");
+    let loaded = <RobustGp>::load(path)?;
+    assert_eq!(loaded.support(), [5]);
+    assert_close(loaded.predict(&x)?.mean(), fresh.predict(&x)?.mean(), 1e-9, 0.0);
     Ok(())
 }

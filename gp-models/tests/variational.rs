@@ -337,3 +337,14 @@ fn invalid_inputs_are_named() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_saved_model_still_loads() -> Result<()> {
+    let (x, y) = data(16, 2, 13);
+    let fresh = VariationalGp::builder().build(&x, &y)?;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/v1/variational.json");
+    let (got, want) = (<VariationalGp>::load(path)?.predict(&x)?, fresh.predict(&x)?);
+    assert_close(got.mean(), want.mean(), 1e-9, 0.0);
+    assert_close(got.noisy_variance(), want.noisy_variance(), 1e-9, 0.0);
+    Ok(())
+}

@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{OutlierNoise, Stage};
 use crate::exact::{Gp, GpPredictor, GpState, Hyperparameters};
+use crate::fantasy::{Fantasize, Fantasy};
 use crate::model::{
-    Condition, Differentiable, Model, Observations, Persist, Prediction, Query, Subset,
+    Condition, Differentiable, Import, Model, NamedState, Observations, Persist, Prediction, Query,
+    Subset, Transfer,
 };
 use crate::paths::{PathOptions, Paths, SamplePaths};
 use crate::posterior::Posterior;
@@ -202,6 +204,36 @@ impl<K: Spectral + 'static, M: Mean + 'static, B: Likelihood, P: Prior + Clone, 
 {
     fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
         self.gp.sample_paths(options)
+    }
+}
+
+impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Fantasize
+    for RobustGp<K, M, B, P, T>
+{
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        self.gp.absorb_fantasy(fantasy)
+    }
+
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        self.gp.joint_ahead(new, x, query)
+    }
+}
+
+/// The support is no parameter: the receiving model keeps its own, which must be as large.
+impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Transfer
+    for RobustGp<K, M, B, P, T>
+{
+    fn export(&self, prefix: &str, state: &mut NamedState) {
+        self.gp.export(prefix, state);
+    }
+
+    fn import(&self, prefix: &str, source: &mut Import<'_>) -> Result<Self> {
+        self.gp.import(prefix, source).map(Self::from)
     }
 }
 
