@@ -75,12 +75,19 @@ pub trait Fantasize: Condition {
         x: MatRef<'_, f64>,
         query: &Query,
     ) -> Result<Posterior<'_>> {
-        if x.nrows() == 0 {
-            return self.joint(new, query);
-        }
-        Error::check_size("x", "columns", new.ncols(), x.ncols())?;
-        let k = new.nrows();
-        let row = |i, j| if i < k { new[(i, j)] } else { x[(i - k, j)] };
-        self.joint(Mat::from_fn(k + x.nrows(), x.ncols(), row).as_ref(), query)
+        self.joint(stack_rows(new, x)?.as_ref(), query)
     }
+}
+
+/// The rows of `new`, then those of `x`.
+pub(crate) fn stack_rows(new: MatRef<'_, f64>, x: MatRef<'_, f64>) -> Result<Mat<f64>> {
+    if x.nrows() > 0 {
+        Error::check_size("x", "columns", new.ncols(), x.ncols())?;
+    }
+    let k = new.nrows();
+    Ok(Mat::from_fn(
+        k + x.nrows(),
+        new.ncols(),
+        |i, j| if i < k { new[(i, j)] } else { x[(i - k, j)] },
+    ))
 }

@@ -132,21 +132,21 @@ impl TaskLayout {
 
     fn joint<'m>(
         &'m self,
-        inner: &'m dyn Model,
+        inner: &dyn Fn(MatRef<'_, f64>, &Query) -> Result<Posterior<'m>>,
         x: MatRef<'_, f64>,
         query: &Query,
     ) -> Result<Posterior<'m>> {
         if self.is_long(x.ncols(), query.outputs.is_some())? {
-            return inner.joint(self.read_long(x).as_ref().map_or(x, Mat::as_ref), query);
+            return inner(self.read_long(x).as_ref().map_or(x, Mat::as_ref), query);
         }
         check_finite("x", x)?;
         let outputs = query.chosen(self.outputs.len())?;
         let (m, width) = (outputs.len(), self.blank.len());
         let rows = x.nrows().saturating_mul(m);
         check_covariance_fits(rows)?;
-        let long = inner
-            .joint(self.expand(x, &outputs).as_ref(), &self.long_query(query, x.nrows(), &outputs)?)
-            .map_err(|error| self.restate(error, m))?;
+        let long =
+            inner(self.expand(x, &outputs).as_ref(), &self.long_query(query, x.nrows(), &outputs)?)
+                .map_err(|error| self.restate(error, m))?;
         if m > 1 && long.points() != rows {
             let problem = "it makes several rows of one; ask for one task at a time";
             return Err(Error::option("input_transform", problem));
@@ -198,7 +198,7 @@ impl<M: Model> Model for LongFormat<M> {
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
-        self.layout.joint(&self.inner, x, query)
+        self.layout.joint(&|x, query| self.inner.joint(x, query), x, query)
     }
 }
 
