@@ -57,6 +57,20 @@ fn composite(d: usize) -> impl Kernel {
     Scale::new(Matern52::ard(d) * Periodic::isotropic().on([0])) + Linear::ard(d)
 }
 
+fn a_path_never_allocates() -> Result<()> {
+    let ((x, y), query) = (data(40, 3, 0), [0.2, 0.5, 0.7]);
+    let (gp, options) = (Gp::builder().build(&x, &y)?, PathOptions::default().count(2));
+    for options in [options, options.share_frequencies()] {
+        let paths = gp.sample_paths(&options)?;
+        let (mut predictor, mut by_mean, mut by_variance) = (paths.predictor(), query, query);
+        assert_eq!(measure(|| predictor.at(&query))?.0.calls, 0);
+        let (usage, _) =
+            measure(|| predictor.with_gradients(&query, &mut by_mean, &mut by_variance))?;
+        assert_eq!(usage.calls, 0);
+    }
+    Ok(())
+}
+
 fn a_predictor_never_allocates() -> Result<()> {
     for (n, d) in [(17, 2), (300, 6), (60, 120)] {
         let ((x, y), queries) = (data(n, d, 0), points(3, d, 1));
@@ -144,6 +158,7 @@ fn a_long_query_streams() -> Result<()> {
 #[test]
 fn memory() -> Result<()> {
     a_predictor_never_allocates()?;
+    a_path_never_allocates()?;
     a_repeated_objective_allocates_only_packing_buffers()?;
     transforms_and_several_outputs_add_no_allocation()?;
     a_fit_holds_two_matrices_and_a_model_one()?;

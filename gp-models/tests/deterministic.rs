@@ -3,9 +3,10 @@
 mod common;
 
 use common::{assert_close, data, points};
-use gp_models::deterministic::FidelityCost;
+use gp_models::deterministic::{Affine, FidelityCost};
 use gp_models::faer::Mat;
 use gp_models::kernel::Spectral;
+use gp_models::mixture::MixtureModel;
 use gp_models::paths::Paths;
 use gp_models::posterior::Sampler;
 use gp_models::prelude::*;
@@ -40,6 +41,15 @@ fn transforms_and_subsets_apply_in_order() -> Result<()> {
     assert_eq!(p.noisy_variance(), [0.0; 2]);
     check(&model);
     check_saving(&model, points(3, 2, 0));
+    Ok(())
+}
+
+#[test]
+fn a_saved_file_still_loads() -> Result<()> {
+    let text = include_str!("saved/v1/affine.json");
+    let model = Deterministic::<Affine>::from_json(text)?;
+    assert_eq!(model.predict([[1.0, 1.0]])?.mean(), [6.25, 4.5]);
+    assert!(Deterministic::<Affine>::from_json(&text.replace("[1,0]", "[2,0]")).is_err());
     Ok(())
 }
 
@@ -190,6 +200,10 @@ fn paths_combine_over_members_and_outputs() -> Result<()> {
     let list = Paths::of_outputs([&cost as &dyn SamplePaths, &gp], &options)?;
     let last = list.member(1)?.predict(&query)?;
     assert_close(last.mean(), &[3.0, 4.0, second[(1, 0)], 3.0, 4.0, second[(1, 1)]], 1e-12, 0.0);
+    let both =
+        ModelList::new((MixtureModel::new(vec![gp.clone(); 3])?, gp))?.sample_paths(&options)?;
+    assert_eq!(both.evaluate(&query)?.shape(), (6, 4));
+    check_model(&both, &query);
     check(&mixture);
     check(&mixture.member(3)?);
     check_model(&list, &query);

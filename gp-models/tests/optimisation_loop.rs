@@ -151,6 +151,24 @@ fn mixtures_lists_and_masks_fantasize_part_by_part() -> Result<()> {
 }
 
 #[test]
+fn tasks_kronecker_and_boxed_models_fantasize() -> Result<()> {
+    let ((x, y), new, query) = (data(15, 2, 0), points(2, 2, 1), points(4, 2, 2));
+    let with_task = |x: &[Vec<f64>]| -> Vec<_> {
+        x.iter().enumerate().map(|(i, x)| [x[0], x[1], (i % 2) as f64]).collect()
+    };
+    let tasks = MultiTask::new(2).builder().build(with_task(&x), &y)?;
+    let masked = three().with_mask(&[[true, false], [true, true]]);
+    check_fantasies(&tasks, &new, &masked, &query, &[0, 1]);
+    check_fantasies(&tasks, with_task(&new), &three(), with_task(&query), &[0, 1]);
+    check_fantasies(&BoxedModel::new(tasks), &new, &masked, &query, &[0, 1]);
+
+    let two: Vec<_> = y.iter().map(|&y| [y, y * y]).collect();
+    let kronecker = KroneckerMultiTask::new().builder().build(&x, &two)?;
+    check_fantasies(&kronecker, &new, &three(), &query, &[0, 1]);
+    Ok(())
+}
+
+#[test]
 fn fantasy_means_average_to_the_present_mean_through_transforms() -> Result<()> {
     let u = (0..12).map(|i| f64::from(i) / 11.0);
     let (x, y): (Vec<_>, Vec<_>) =

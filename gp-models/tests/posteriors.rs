@@ -134,6 +134,28 @@ fn appending_points_keeps_the_samples_of_a_list_with_a_fixed_member() -> Result<
 }
 
 #[test]
+fn sets_of_points_have_the_posteriors_that_they_have_alone() -> Result<()> {
+    let ((x, y), mut query) = (data(70, 2, 0), points(103, 2, 1));
+    let gp = Gp::builder().outcome_transform(OutcomeTransform::log()).build(&x, &y)?;
+    for (size, options) in
+        [(4, Query::noisy()), (4, Query::with_noise([0.1])?), (60, Query::latent())]
+    {
+        let sets: Vec<_> = query.chunks(size).collect();
+        let all = gp.posteriors(&sets, &options)?;
+        assert_eq!(all.len(), sets.len());
+        for (got, set) in all.iter().zip(sets) {
+            let want = gp.posterior_with(set, &options)?;
+            assert_close(&got.mean()?, &want.mean()?, 1e-12, 0.0);
+            assert_close(&entries(got.covariance()?), &entries(want.covariance()?), 1e-12, 0.0);
+        }
+    }
+    query[9][1] = f64::NAN;
+    let failed = gp.posteriors(&query.chunks(4).collect::<Vec<_>>(), &Query::latent());
+    assert!(matches!(failed, Err(Error::NotFinite { row: 1, column: 1, .. })));
+    Ok(())
+}
+
+#[test]
 fn a_singular_posterior_can_be_sampled() -> Result<()> {
     let x: Vec<_> = (0..12).map(|i| f64::from(i) / 11.0).collect();
     let gp = SingleTaskGp::fit(&x, x.iter().map(|x| (6.0 * x).sin()).collect::<Vec<_>>())?;

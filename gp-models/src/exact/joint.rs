@@ -1,23 +1,61 @@
 //! The joint posterior and its pullback.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use gp_core::covariance::{PointsOf, Workspace};
 use gp_core::kernel::{Gradient, Inputs, Kernel};
 use gp_core::likelihood::Likelihood;
-use gp_core::linalg::cast;
+use gp_core::linalg::{Buffer, Cholesky, cast};
 use gp_core::mean::Mean;
+use gp_core::rows::Rows;
 use gp_core::transform::{InputTransforms, OutcomeMap, Phase, Trace};
-use gp_core::{Error, Real, Result};
+use gp_core::{Error, Real, Result, threads};
 
 use super::Gp;
-use crate::model::{ObservationNoise, Query};
-use crate::posterior::{Gaussian, check_covariance_fits};
+use super::marginals::{FEWEST_IN_PANEL, PANEL};
+use crate::model::{Model, ObservationNoise, Query};
+use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
 /// Points seen from the training data.
 pub(crate) struct Projection<K: Kernel, T: Real> {
     pub(crate) points: PointsOf<K, T>,
     /// `L⁻¹ k(X, x)`
     pub(crate) whitened: Mat<T>,
+}
+
+/// `x ← L⁻¹ x`, by the panel routine, which is the fastest for several columns.
+fn whiten<T: Real>(factor: &Cholesky<T>, mut x: MatMut<'_, T>) {
+    let (n, q) = x.shape();
+    if q < FEWEST_IN_PANEL {
+        return factor.solve_lower_matrix(x);
+    }
+    let share = q.div_ceil(threads::for_work((n as f64).powi(2) * q as f64));
+    let mut parts = Vec::new();
+    while x.ncols() > 0 {
+        let len = share.min(x.ncols());
+        let (part, rest) = x.split_at_col_mut(len);
+        parts.push(part);
+        x = rest;
+    }
+    threads::map(parts, |mut part| {
+        let mut buffer = Buffer::default();
+        for first in (0..part.ncols()).step_by(PANEL) {
+            let len = PANEL.min(part.ncols() - first);
+            let (mut columns, rows) = (
+                part.as_mut().subcols_mut(first, len),
+                len.next_multiple_of(Cholesky::<T>::ROW_MULTIPLE),
+            );
+            let panel = buffer.sized(rows * factor.padded_order());
+            if rows > len {
+                panel.fill(T::of(0.0));
+            }
+            MatMut::from_column_major_slice_with_stride_mut(panel, len, n, rows)
+                .copy_from(columns.as_ref().transpose());
+            factor.solve_rows(panel, rows);
+            columns.copy_from(
+                MatRef::from_column_major_slice_with_stride(panel, len, n, rows).transpose(),
+            );
+        }
+    });
 }
 
 /// Tables of rows after the input transforms, as one set of points.
@@ -84,7 +122,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
     ) -> Projection<K, T> {
         let mut whitened = Mat::zeros(self.data.len(), points.len());
         self.covariance.fill(&self.points, &points, whitened.as_mut(), workspace);
-        self.factor.solve_lower_matrix(whitened.as_mut());
+        whiten(&self.factor, whitened.as_mut());
         Projection { points, whitened }
     }
 
@@ -100,6 +138,47 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         let largest = (0..q).fold(0.0, |largest, i| covariance[(i, i)].widen().max(largest));
         T::add_gram(covariance.as_mut(), whitened.transpose(), T::of(-1.0));
         (covariance, largest)
+    }
+
+    /// [`Model::joints`]. Small sets are whitened together, which reads the factor once for all.
+    pub(super) fn grouped_joints(
+        &self,
+        sets: &[MatRef<'_, f64>],
+        query: &Query,
+    ) -> Result<Vec<Posterior<'static>>> {
+        query.chosen(1)?;
+        let (width, copies) = (self.input_width(), self.params.input.copies(Phase::Prediction));
+        let largest = sets.iter().map(|x| x.nrows() * copies).max().unwrap_or(0).max(1);
+        let each = if matches!(query.noise, ObservationNoise::Given(_)) {
+            1
+        } else {
+            (PANEL / largest).max(1)
+        };
+        let together = |group: &[MatRef<'_, f64>]| {
+            let mut rows = Vec::<f64>::new();
+            for x in group {
+                let x = x.checked("x", width)?;
+                x.view().row_iter().for_each(|row| rows.extend(row.iter()));
+            }
+            let x = MatRef::from_row_major_slice(&rows, rows.len() / width, width);
+            let ((latent, maps), mut end) = (self.latent_joint(x, query)?, 0);
+            let own = |x: &MatRef<'_, f64>| {
+                let (first, len) = (end, x.nrows() * copies);
+                end += len;
+                latent.at_points(first, len)?.undo(maps[first..end].to_vec())
+            };
+            group.iter().map(own).collect::<Result<Vec<_>>>()
+        };
+        let apart = |group: &[MatRef<'_, f64>]| -> Result<Vec<_>> {
+            group.iter().map(|&x| Ok(self.joint(x, query)?.detach())).collect()
+        };
+        let flops = (sets.len() * largest) as f64 * (self.data.len() as f64 + 100.0).powi(2);
+        let groups = threads::map_sized(flops, sets.chunks(each), |group| match group.len() {
+            1 => apart(group),
+            // Going one by one after a failure counts the error's row within its own set.
+            _ => together(group).or_else(|_| apart(group)),
+        });
+        Ok(groups.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// The posterior at the checked rows `x` on the transformed scale, with each point's way back.

@@ -13,9 +13,9 @@ use super::Gp;
 use crate::model::{Prediction, Query};
 
 /// Points that are whitened together.
-const PANEL: usize = 48;
+pub(super) const PANEL: usize = 48;
 /// Below this many, a panel would be mostly padding and points go one by one.
-const FEWEST_IN_PANEL: usize = 5;
+pub(super) const FEWEST_IN_PANEL: usize = 5;
 /// Rows that are transformed together.
 const BLOCK: usize = 8 * PANEL;
 

@@ -300,6 +300,10 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Model for Gp<K, M, L, T> {
             self.latent_joint(x.checked("x", self.input_width())?.view(), query)?;
         latent.undo(maps)
     }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        self.grouped_joints(sets, query)
+    }
 }
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> fmt::Display for Gp<K, M, L, T> {

@@ -4,13 +4,14 @@ use std::fmt;
 use faer::MatRef;
 use gp_core::Result;
 
+use crate::fantasy::{Fantasize, Fantasy};
 use crate::model::{
     Condition, Differentiable, Marginal, Model, Observations, Prediction, Predictor, Query,
 };
 use crate::posterior::Posterior;
 
-/// A model whose type is decided at run time, and which keeps its gradients and conditioning. The
-/// only cost is one indirect call an operation.
+/// A model whose type is decided at run time, and which keeps its gradients, conditioning and
+/// fantasies. The only cost is one indirect call an operation.
 ///
 /// For predictions alone, `Box<dyn Model>` takes any model. To save a collection of mixed types,
 /// use [`OneOf`](super::OneOf).
@@ -21,9 +22,16 @@ trait Erased: Model + fmt::Display + Any {
     fn boxed_predictor(&self) -> Box<dyn Predictor + Send + '_>;
     fn boxed_conditioned(&self, new: &Observations<'_>) -> Result<BoxedModel>;
     fn boxed_absorb(&mut self, new: &Observations<'_>) -> Result<()>;
+    fn boxed_absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()>;
+    fn boxed_joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>>;
 }
 
-impl<M: Differentiable + Condition + fmt::Display + 'static> Erased for M {
+impl<M: Differentiable + Fantasize + fmt::Display + 'static> Erased for M {
     fn boxed_clone(&self) -> BoxedModel {
         BoxedModel::new(self.clone())
     }
@@ -39,11 +47,24 @@ impl<M: Differentiable + Condition + fmt::Display + 'static> Erased for M {
     fn boxed_absorb(&mut self, new: &Observations<'_>) -> Result<()> {
         self.absorb(new)
     }
+
+    fn boxed_absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        self.absorb_fantasy(fantasy)
+    }
+
+    fn boxed_joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        self.joint_ahead(new, x, query)
+    }
 }
 
 impl BoxedModel {
     /// Hides the type of `model`.
-    pub fn new(model: impl Differentiable + Condition + fmt::Display + 'static) -> Self {
+    pub fn new(model: impl Differentiable + Fantasize + fmt::Display + 'static) -> Self {
         Self(Box::new(model))
     }
 
@@ -111,6 +132,21 @@ impl Condition for BoxedModel {
 
     fn conditioned(&self, new: &Observations<'_>) -> Result<Self> {
         (*self.0).boxed_conditioned(new)
+    }
+}
+
+impl Fantasize for BoxedModel {
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        (*self.0).boxed_absorb_fantasy(fantasy)
+    }
+
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        (*self.0).boxed_joint_ahead(new, x, query)
     }
 }
 

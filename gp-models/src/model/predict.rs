@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use faer::MatRef;
-use gp_core::rows::Rows;
+use gp_core::rows::{Rows, Table};
 use gp_core::{Error, Result, threads};
 
 use super::Query;
@@ -23,6 +23,14 @@ pub trait Model: Send + Sync {
     /// The joint posterior at all points of the unchecked `x`, with a tape for its pullback if the
     /// model is [`Differentiable`](super::Differentiable).
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>>;
+
+    /// [`Self::joint`] for each of the unchecked `sets`, without tapes and in parallel.
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        /// The least that a posterior costs, in floating-point operations.
+        const FLOPS_EACH: f64 = 2e5;
+        let one = |x: &MatRef<'_, f64>| Ok(self.joint(*x, query)?.detach());
+        threads::map_sized(FLOPS_EACH * sets.len() as f64, sets, one).into_iter().collect()
+    }
 }
 
 macro_rules! model_behind_pointer {
@@ -39,6 +47,13 @@ macro_rules! model_behind_pointer {
             }
             fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
                 M::joint(self, x, query)
+            }
+            fn joints(
+                &self,
+                sets: &[MatRef<'_, f64>],
+                query: &Query,
+            ) -> Result<Vec<Posterior<'static>>> {
+                M::joints(self, sets, query)
             }
         }
     )*};
@@ -73,10 +88,8 @@ pub trait Predict: Model {
         batches: &[X],
         query: &Query,
     ) -> Result<Vec<Posterior<'static>>> {
-        /// The least that a posterior costs, in floating-point operations.
-        const FLOPS_EACH: f64 = 2e5;
-        let flops = FLOPS_EACH * batches.len() as f64;
-        threads::map_sized(flops, batches, |x| self.posterior_with(x, query)).into_iter().collect()
+        let tables = batches.iter().map(|x| x.table("x")).collect::<Result<Vec<_>>>()?;
+        self.joints(&tables.iter().map(Table::view).collect::<Vec<_>>(), query)
     }
 
     /// [`Self::posterior_with`], keeping what is needed to differentiate it by `x`.

@@ -37,7 +37,15 @@ use crate::model::Model;
 /// them, and clones share their memory.
 pub type Paths = Deterministic<Arc<dyn Smooth>>;
 
-/// A model whose posterior can be drawn as a function.
+/// A model whose posterior can be drawn as a function. Its kernel must be
+/// [`Spectral`](gp_core::kernel::Spectral):
+///
+/// ```compile_fail,E0599
+/// use gp_models::prelude::*;
+///
+/// let gp = Gp::builder().kernel(Linear::ard(1)).fit(&[0.0, 1.0], &[0.0, 1.0]).unwrap();
+/// gp.sample_path(0);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` gives no sample paths",
     note = "its kernel must be `Spectral`; otherwise sample its posterior at chosen points"

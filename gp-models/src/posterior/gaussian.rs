@@ -174,6 +174,18 @@ impl<'m> Gaussian<'m> {
             .with_rounding(self.rounding))
     }
 
+    /// The distribution of some consecutive points, with no tape.
+    pub(crate) fn at_points(&self, first: usize, points: usize) -> Result<Gaussian<'static>> {
+        let (first, len) = (first * self.outputs, points * self.outputs);
+        let cut = |all: &Mat<f64>| all.submatrix(first, first, len, len).to_owned();
+        let covariance = match &self.spread {
+            Spread::Dense(dense) => cut(&dense.matrix),
+            Spread::Structured(structured) => cut(&structured.dense()?),
+        };
+        let part = Gaussian::new(self.outputs, self.mean[first..][..len].to_vec(), covariance)?;
+        Ok(part.with_rounding(self.rounding))
+    }
+
     fn root<'a>(&self, dense: &'a Dense) -> Result<&'a Cholesky> {
         let factor = || jittered_root(dense.matrix.as_ref(), &|_| self.rounding);
         let root = dense.root.get_or_init(factor).as_ref();
