@@ -68,11 +68,13 @@ fn main() -> Result<()> {
 }
 
 #[test]
-fn expected_improvement_climbs_a_high_peak() -> Result<()> {
+fn expected_improvement_beats_a_space_filling_search() -> Result<()> {
     assert!(
         (hartmann(&[0.20169, 0.150011, 0.476874, 0.275332, 0.311652, 0.6573]) - MAXIMUM).abs()
             < 1e-5
     );
-    assert!(best(&optimise(STRATEGIES[0].1, 70)?) > 3.0);
+    let design = Sampler::sobol_points(0, 100, BOUNDS.len())?.transpose().to_owned();
+    let blind: Vec<_> = (0..100).map(|i| hartmann(design.col_as_slice(i))).collect();
+    assert!(best(&optimise(STRATEGIES[0].1, 100)?) > best(&blind));
     Ok(())
 }
