@@ -30,7 +30,7 @@ fn main() -> Result<()> {
         let fit = |data: &Table| KroneckerMultiTaskGp::fit(&data.x, &data.y);
         compare(comparison, name, "multi_task", data, fit)?;
     }
-    for (n, side) in [(12, 4), (30, 12)] {
+    for (n, side) in [(12, 4), (20, 6)] {
         let name = ("higher-order", format!("{n} x 3, {side} x {side} outputs"));
         let data = [Table::images(n, side, 0), Table::images(QUERIES, side, 1)];
         let fit = |data: &Table| HigherOrder::new([side, side]).builder().fit(&data.x, &data.y);
