@@ -41,3 +41,10 @@ pub use gp_core::task;
 pub use gp_core::{Error, Real, Result, delegate_params, faer, serde, typenum, vectorize};
 pub use gp_core::{covariance, fit, kernel, likelihood, linalg, mean, params, prior};
 pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, transform};
+
+/// The programs in the README and the manual run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/components.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;

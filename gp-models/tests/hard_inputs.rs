@@ -335,3 +335,17 @@ fn malformed_data() {
     assert!(matches!(gp.predict(Flat::new(&[0.1; 3], 2)), Err(Error::Ragged { row: 1, .. })));
     assert!(matches!(gp.predictor().at(&[f64::NEG_INFINITY]), Err(Error::NotFinite { .. })));
 }
+
+#[test]
+fn files_of_version_1_load() -> Result<()> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/v1");
+    assert_same_as_base(
+        &SingleTaskGp::load(format!("{folder}/single_task.json"))?.predict(Q)?,
+        0.0,
+        1.0,
+    );
+    let (saved, fresh) =
+        (NuboGp::load(format!("{folder}/nubo.json"))?, Nubo::builder().fit(base().0, base().1)?);
+    assert_close(saved.predict(Q)?.mean(), fresh.predict(Q)?.mean(), 1e-6, 0.0);
+    Ok(())
+}
