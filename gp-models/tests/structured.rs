@@ -66,7 +66,7 @@ fn units_do_not_matter() -> Result<()> {
         };
         for (offset, scale) in [(0.0, 1e-12), (0.0, 1e12), (1e9, 1.0)] {
             let y: Vec<_> = y.iter().map(|y| offset + scale * y).collect();
-            let p = builder.clone().build(&rescale(&x), &y)?.predict(&rescale(&query))?;
+            let p = builder.clone().build(rescale(&x), &y)?.predict(rescale(&query))?;
             let mean: Vec<_> = p.mean().iter().map(|mean| (mean - offset) / scale).collect();
             let variance: Vec<_> = p.variance().iter().map(|v| v / scale / scale).collect();
             assert_close(&mean, base.mean(), 1e-4, 0.0);
@@ -89,11 +89,11 @@ fn degenerate_data_are_fitted() -> Result<()> {
             [-0.1, 0.0, 0.1].iter().flat_map(|shift| y.iter().map(move |y| y + shift)).collect();
         let gp = fit(&[&x[..], &x, &x].concat(), &thrice)?;
         assert_close(gp.predict(&x)?.mean(), &y, 0.15, 0.0);
-        let far = gp.predict(&[[1e9, -1e9, 0.5, 1.0]])?;
+        let far = gp.predict([[1e9, -1e9, 0.5, 1.0]])?;
         assert!(far.mean()[0].abs() < 20.0 && far.variance()[0] > 0.0, "{name}");
 
         let flat: Vec<_> = x.iter().map(|x| vec![x[0], 7.0, x[2], 1.0]).collect();
-        let p = fit(&flat, &y)?.predict(&[[0.5, 7.0, 0.5, 1.0], [0.5, 7.001, 0.5, 1.0]])?;
+        let p = fit(&flat, &y)?.predict([[0.5, 7.0, 0.5, 1.0], [0.5, 7.001, 0.5, 1.0]])?;
         assert_close(&p.mean()[..1], &p.mean()[1..], 1e-3, 0.0);
 
         let mut broken = y.clone();
@@ -161,8 +161,8 @@ fn codes_are_only_compared() -> Result<()> {
         x.iter().map(|x| [x[0], x[1], 1e6 * (7.0 * x[2]).sin(), x[3]]).collect()
     };
     let gp = Mixed::new([-2]).builder().fit(&x, &y)?;
-    let recoded = Mixed::new([2]).builder().fit(&recode(&x), &y)?;
-    assert_eq!(gp.predict(&query)?, recoded.predict(&recode(&query))?);
+    let recoded = Mixed::new([2]).builder().fit(recode(&x), &y)?;
+    assert_eq!(gp.predict(&query)?, recoded.predict(recode(&query))?);
 
     let [mut by_mean, mut by_variance] = [[f64::NAN; 4]; 2];
     let seen = gp.predictor().with_gradients(&[0.5; 4], &mut by_mean, &mut by_variance)?;
@@ -190,7 +190,7 @@ fn wrong_roles_are_named() -> Result<()> {
     assert_error(all.separable().builder().fit(&x, &y), "at least one column");
 
     let gp = fidelities().builder().build(&x, &y)?;
-    assert_error(gp.predict(&[[0.5, 0.5, 0.5, -0.2]]), "column 3, but must be a fidelity");
+    assert_error(gp.predict([[0.5, 0.5, 0.5, -0.2]]), "column 3, but must be a fidelity");
     x[4][2] = 100.0;
     assert_error(fidelities().builder().fit(&x, &y), "row 4, column 2, but must be a fidelity");
     Ok(())
@@ -248,11 +248,11 @@ fn components_add_up_and_only_the_bias_has_the_offset() -> Result<()> {
     }
     // A curve is the same random variable wherever its own column agrees.
     let twins = [[0.3, 0.1, 0.5, 0.9], [0.3, 0.8, 0.1, 0.2]];
-    let covariance = gp.component_posterior(Component::Column(0), &twins)?.covariance()?;
+    let covariance = gp.component_posterior(Component::Column(0), twins)?.covariance()?;
     assert_close(&[covariance[(1, 0)]], &[covariance[(0, 0)]], 0.0, 1e-9);
 
     assert_error(gp.component_posterior(Component::Pair(2, 1), &query), "`component`");
-    assert_error(gp.main_effects(&[[0.1, 0.2]]), "`grid` has 2 columns");
+    assert_error(gp.main_effects([[0.1, 0.2]]), "`grid` has 2 columns");
     let logged = Additive::new().builder().outcome_transform(OutcomeTransform::log());
     assert_error(logged.build(&x, &y)?.effects(&query), "affine");
     Ok(())
@@ -261,12 +261,12 @@ fn components_add_up_and_only_the_bias_has_the_offset() -> Result<()> {
 #[test]
 fn only_untransformed_inputs_are_kept_to_the_cube() -> Result<()> {
     let (x, y) = ([0.0, 0.4, 1.0], [0.0, 1.0, 0.5]);
-    let normalized = Additive::new().builder().build(&x, &y)?;
-    normalized.condition_on(&[1.5], &[0.2])?.predict(&[-3.0])?;
+    let normalized = Additive::new().builder().build(x, y)?;
+    normalized.condition_on([1.5], [0.2])?.predict([-3.0])?;
 
     let raw = Additive::new().builder().raw_inputs();
-    assert_error(raw.clone().build(&[0.0, 1.4, 1.0], &y), "row 1, column 0");
-    assert_error(raw.build(&x, &y)?.predict(&[1.0 + 1e-7, 1.1]), "row 1, column 0");
+    assert_error(raw.clone().build([0.0, 1.4, 1.0], y), "row 1, column 0");
+    assert_error(raw.build(x, y)?.predict([1.0 + 1e-7, 1.1]), "row 1, column 0");
     Ok(())
 }
 

@@ -24,13 +24,13 @@ fn categorical() -> Result<()> {
     check_kernel_on(&Categorical::ard(3), &codes);
     check_kernel_on(&Categorical::isotropic(), &codes);
 
-    let k = Categorical::ard(2).matrix(&[[0.0, 1.0]], &[[-0.0, 1.0], [1e-300, 1.0], [5.0, 9.0]])?;
+    let k = Categorical::ard(2).matrix([[0.0, 1.0]], [[-0.0, 1.0], [1e-300, 1.0], [5.0, 9.0]])?;
     let one = (-0.5 / 2_f64.ln()).exp();
     assert_close(&[k[(0, 0)], k[(0, 1)], k[(0, 2)]], &[1.0, one, one * one], 0.0, 1e-14);
     assert_refused(Categorical::ard(2), &[0.0], "lengthscale");
 
     let single = Gp::builder().kernel(Categorical::ard(1)).precision::<f32>();
-    let confusable = single.fit(&[0.0, 2e7, 2e7 + 1.0], &[0.0, 1.0, 2.0]);
+    let confusable = single.fit([0.0, 2e7, 2e7 + 1.0], [0.0, 1.0, 2.0]);
     assert!(matches!(confusable, Err(Error::Domain { row: 1, column: 0, .. })));
     Ok(())
 }
@@ -80,7 +80,7 @@ fn infinite_width_network() -> Result<()> {
     // A point with itself has the variance `A ← w A / 2 + b`, with no margin taken off.
     let (x, w) = ([[0.3, -0.8]], 2_f64.ln());
     let variance = (0..3).fold(w * 0.365 + w, |a, _| w * a / 2.0 + w);
-    assert_close(&[InfiniteWidthBnn::default().matrix(&x, &x)?[(0, 0)]], &[variance], 0.0, 1e-14);
+    assert_close(&[InfiniteWidthBnn::default().matrix(x, x)?[(0, 0)]], &[variance], 0.0, 1e-14);
     assert_refused(InfiniteWidthBnn::new(usize::MAX), &[0.5], "depth");
     Ok(())
 }
@@ -111,7 +111,7 @@ fn additive_terms_average_to_zero_at_any_parameters() -> Result<()> {
     let mut kernel = OrthogonalAdditive::new(1);
     for lengthscale in [0.1, 2.0] {
         kernel.set("base.0.lengthscale", &[lengthscale])?;
-        let k = kernel.matrix(&nodes, &[0.37])?;
+        let k = kernel.matrix(&nodes, [0.37])?;
         let average: f64 = weights.iter().zip(k.col(0).iter()).map(|(w, k)| w * k).sum();
         assert_close(&[average], &[kernel.offset.value()], 1e-13, 0.0);
     }
@@ -162,7 +162,7 @@ fn the_saas_prior_covers_every_lengthscale_and_nothing_else() -> Result<()> {
 
     let x = points(15, 2, 0);
     let learned = Saas::new(Scale::new(Rbf::ard(2)) + Matern32::isotropic());
-    assert_gradient(&mut Gp::builder().kernel(learned).objective(&x, &common::outcomes(&x, 0))?);
+    assert_gradient(&mut Gp::builder().kernel(learned).objective(&x, common::outcomes(&x, 0))?);
     Ok(())
 }
 
