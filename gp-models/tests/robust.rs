@@ -87,6 +87,8 @@ fn gradients_follow_the_diagonal_and_the_prior() -> Result<()> {
         let builder = Gp::builder().kernel(kernel).likelihood(noise.clone());
         let mut evidence = builder.evidence(&Observations::new(&x, &y)?)?;
         evidence.params_mut().set("likelihood.rho", &[0.5, 0.2, 0.75])?;
+        // With less noise the outliers make the objective so large that differences round.
+        evidence.params_mut().set("likelihood.noise", &[0.2])?;
         let ratios = if noise.is_convex() { [1.0, 0.25, 3.0] } else { [0.5, 0.2, 0.75] };
         let at_zero = (0.5 * (2.0 / std::f64::consts::PI).sqrt()).ln();
         let want = 40.0 * at_zero - ratios.iter().map(|r| r * r / 8.0).sum::<f64>();

@@ -24,8 +24,7 @@ const WARM_UP: usize = 5;
 pub struct Minibatches {
     /// The rows in a batch, where the library draws them; 1024.
     pub batch_size: usize,
-    /// The optimiser of the hyperparameters and inducing points; 500 steps of size 0.03, with a
-    /// second moment that decays by 0.95, since early gradients dwarf later ones.
+    /// The optimiser of the hyperparameters and inducing points; 500 steps of size 0.02.
     pub adam: Adam,
     /// The size of a natural-gradient step, above 0 and at most 1; 0.1. `q` remembers about its
     /// inverse in batches.
@@ -34,7 +33,7 @@ pub struct Minibatches {
 
 impl Default for Minibatches {
     fn default() -> Self {
-        let adam = Adam { learning_rate: 0.03, steps: 500, betas: (0.9, 0.95), ..Adam::default() };
+        let adam = Adam { learning_rate: 0.02, steps: 500, ..Adam::default() };
         Self { batch_size: 1024, adam, natural_rate: 0.1 }
     }
 }
