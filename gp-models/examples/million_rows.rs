@@ -52,7 +52,7 @@ fn run() -> Result {
         rows.parse().map_err(|_| format!("ROWS must be a whole number, not {rows:?}"))
     })?;
     let (test_x, test_y) = rows(10_000, 2);
-    let along: Vec<f64> = (0..=240).map(|i| f64::from(i) / 200.0).collect();
+    let along: Vec<f64> = (0..=200).map(|i| f64::from(i) / 200.0).collect();
     let slice: Vec<_> = along.iter().map(|&x| [x, 0.5, 0.5]).collect();
     let truth: Vec<_> = slice.iter().map(signal).collect();
     let near = test_x.iter().zip(&test_y).filter(|(x, _)| (x[1] * x[2] - 0.25).abs() < 0.015);
