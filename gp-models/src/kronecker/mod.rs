@@ -68,7 +68,7 @@ pub use steps::{ArdMatern52, LatentKronecker, LatentKroneckerGp, Steps};
 pub use structure::{OutputRecipe, OutputStructure};
 pub use tasks::{KroneckerMultiTask, KroneckerMultiTaskGp, Tasks};
 
-use crate::fantasy::Fantasize;
+use crate::fantasy::{Fantasize, Fantasy};
 use crate::model::{Condition, Model, Observations, Prediction, Query};
 use crate::posterior::Posterior;
 
@@ -221,6 +221,16 @@ impl<K: Kernel, O: OutputStructure> Condition for KroneckerGp<K, O> {
 /// Fantasies hold the dense covariance of the new points' outputs and a query's. With thousands of
 /// outputs, sample the noisy posterior and condition on the samples instead.
 impl<K: Kernel, O: OutputStructure> Fantasize for KroneckerGp<K, O> {
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        if self.readout.other.is_some() {
+            return Err(Error::option(
+                "steps",
+                "outcomes can only be stored at the training steps",
+            ));
+        }
+        fantasy.add_to(self, false)
+    }
+
     fn joint_ahead(
         &self,
         new: MatRef<'_, f64>,

@@ -37,7 +37,8 @@ pub trait Persist: Sized {
         let state = self.state();
         let (kind, model) = (Self::KIND.to_owned(), Self::signature(&state));
         let file = File { format: FORMAT.to_owned(), version: VERSION, kind, model, state };
-        serde_json::to_string(&file).map_err(malformed)
+        serde_json::to_string(&file)
+            .map_err(|error| Error::option("model", format!("it cannot be saved: {error}")))
     }
 
     /// The model in the text of a file.

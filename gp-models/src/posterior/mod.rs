@@ -133,14 +133,18 @@ impl<'m> Posterior<'m> {
 
     /// Each entry's marginal density at its own entry of `values`; infinite on a point mass.
     pub fn density(&self, values: &[f64]) -> Result<Vec<f64>> {
-        self.check_vector("values", values)?;
-        Ok(self.inner().cdf_and_density(values).into_iter().map(|(_, density)| density).collect())
+        Ok(self.cdf_and_density(values)?.1)
     }
 
     /// Each entry's probability of being at most its own entry of `values`.
     pub fn cdf(&self, values: &[f64]) -> Result<Vec<f64>> {
+        Ok(self.cdf_and_density(values)?.0)
+    }
+
+    fn cdf_and_density(&self, values: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
         self.check_vector("values", values)?;
-        Ok(self.inner().cdf_and_density(values).into_iter().map(|(cdf, _)| cdf).collect())
+        let (cdf, density) = self.inner().cdf_and_density(values).into_iter().unzip();
+        Ok((finite("posterior distribution", cdf)?, density))
     }
 
     /// The standard normal numbers that one base sample has: `q m`, unless the posterior is
