@@ -157,7 +157,8 @@ fn sampling_is_seeded_and_can_be_stopped() -> Result<()> {
     }
     assert!(fit(brief().time_limit(std::time::Duration::ZERO))?.report().stopped);
     assert_eq!(fit(brief().warmup(0))?.members().len(), 3);
-    assert_eq!(one.refit(&brief())?.draws(), one.draws());
+    let again = one.condition_on([[0.5, 0.5]], [1.0])?.refit(&brief().thinning(6))?;
+    assert_eq!((again.members().len(), again.members()[0].observations().len()), (2, 11));
     Ok(())
 }
 

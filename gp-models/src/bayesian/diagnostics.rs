@@ -86,7 +86,7 @@ pub struct SamplingReport {
     pub divergences: usize,
     /// Those whose trajectory reached the greatest depth, which costs efficiency but not accuracy.
     pub at_max_depth: usize,
-    /// Evaluations of the gradient, the warm-up's included.
+    /// Gradients along all trajectories, the warm-up's included.
     pub evaluations: usize,
     /// Whether the callback or the time limit ended sampling early.
     pub stopped: bool,

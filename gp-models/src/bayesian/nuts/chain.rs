@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use gp_core::random::{Rng, uniform};
+use gp_core::random::Rng;
 use gp_core::{Error, Result};
 use nuts_rs::{
     Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError,
@@ -13,8 +13,6 @@ use nuts_rs::{
 use super::target::Density;
 use super::{Adaptation, Nuts};
 
-/// Random starts to try before giving up.
-const STARTS: usize = 100;
 /// Beyond this many coordinates, learning correlations takes longer than the gradients do.
 const WIDEST_LOW_RANK: usize = 160;
 
@@ -30,16 +28,16 @@ pub(super) struct Run {
     pub(super) evaluations: usize,
 }
 
-/// Runs a chain over `dimension` coordinates. After each draw, `go_on` is told how many have been
-/// taken and the run so far.
+/// Runs a chain whose parameters have the coordinates `given`. After each draw, `go_on` is told
+/// how many have been taken and the run so far.
 pub(super) fn run(
     nuts: &Nuts,
     density: &mut dyn Density,
-    dimension: usize,
+    given: &[f64],
     rng: &mut Rng,
     go_on: &dyn Fn(usize, &Run) -> bool,
 ) -> Result<Run> {
-    let start = find_start(density, dimension, rng)?;
+    let (start, dimension) = (super::start::find(density, given, rng)?, given.len());
     let math = CpuMath::new(Adapter { density, dimension });
     macro_rules! drive_with {
         ($settings:ty) => {{
@@ -55,19 +53,6 @@ pub(super) fn run(
         chosen => chosen == Adaptation::LowRank,
     };
     if low_rank { drive_with!(LowRankNutsSettings) } else { drive_with!(DiagNutsSettings) }
-}
-
-/// A point uniform on `(-2, 2)` in each coordinate at which the density can be evaluated.
-fn find_start(density: &mut dyn Density, dimension: usize, rng: &mut Rng) -> Result<Vec<f64>> {
-    let (mut start, mut gradient) = (vec![0.0; dimension], vec![0.0; dimension]);
-    let mut attempt = || {
-        start.fill_with(|| 4.0 * uniform(rng) - 2.0);
-        density.at(&start, &mut gradient)
-    };
-    if !(1..STARTS).any(|_| attempt().is_ok()) {
-        attempt()?;
-    }
-    Ok(start)
 }
 
 fn drive<'a>(

@@ -1,6 +1,7 @@
 //! The No-U-Turn sampler (Hoffman and Gelman 2014) over any engine's hyperparameters.
 
 mod chain;
+mod start;
 mod target;
 
 use std::fmt;
@@ -59,7 +60,8 @@ type Callback = dyn Fn(&SamplingProgress) -> ControlFlow<()> + Send + Sync;
 /// `likelihood x priors`, moving in logarithms of the distance from a bound, or in logits between
 /// two. The same options and seed give the same draws.
 ///
-/// A draw takes up to `2^max_tree_depth - 1` gradients of the likelihood.
+/// Each chain starts beside the best of four short climbs: one from the parameters' own values,
+/// and three from random points. A draw takes up to `2^max_tree_depth - 1` gradients.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -225,7 +227,9 @@ impl Nuts {
         if axes.is_empty() {
             return Ok((vec![flat], SamplingReport::default()));
         }
-        let runs = self.run_chains(target, axes.len())?;
+        let given: Vec<_> =
+            axes.iter().map(|axis| axis.coordinate_of(flat[axis.position])).collect();
+        let runs = self.run_chains(target, &given)?;
         let sampled: Vec<_> = runs.iter().filter(|run| !run.draws.is_empty()).collect();
         let natural = |theta: &[f64]| {
             let mut row = flat.clone();
@@ -261,7 +265,7 @@ impl Nuts {
     fn run_chains<'a>(
         &self,
         target: &(dyn Fn() -> Box<dyn Density + 'a> + Sync),
-        dimension: usize,
+        given: &[f64],
     ) -> Result<Vec<Run>> {
         let (stop, began) = (AtomicBool::new(false), self.time_limit.map(|_| Instant::now()));
         let total = self.draws_a_chain().saturating_mul(self.chains);
@@ -277,7 +281,7 @@ impl Nuts {
             let mut rng = seeded(self.seed);
             rng.set_stream(chain as u64);
             (!stop.load(Ordering::Relaxed))
-                .then(|| chain::run(self, &mut *target(), dimension, &mut rng, &go_on))
+                .then(|| chain::run(self, &mut *target(), given, &mut rng, &go_on))
         });
         runs.into_iter().flatten().collect()
     }

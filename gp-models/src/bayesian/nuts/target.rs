@@ -41,6 +41,18 @@ impl Axis {
         Ok(axes)
     }
 
+    /// The coordinate of `value`, or 0 if that is not strictly inside the interval.
+    pub(super) fn coordinate_of(&self, value: f64) -> f64 {
+        let (above, below) = ((value - self.lower).ln(), (self.upper - value).ln());
+        let theta = match (self.lower.is_finite(), self.upper.is_finite()) {
+            (false, false) => value,
+            (true, true) => above - below,
+            (true, false) => above,
+            (false, true) => below,
+        };
+        if theta.is_finite() { theta } else { 0.0 }
+    }
+
     /// The identity on the whole line, an exponential from one bound, a sigmoid between two.
     #[inline]
     pub(super) fn image(&self, theta: f64) -> Image {
