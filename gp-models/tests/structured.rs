@@ -216,8 +216,8 @@ fn full_fidelity_has_the_derivative_from_inside() -> Result<()> {
 fn fits_stay_where_the_truncated_kernel_is_definite() -> Result<()> {
     let (x, query) = (points(250, 5, 0), points(300, 5, 1));
     let (y, model) = (outcomes(&x, 0), MultiFidelity::new([3]).iteration_fidelity(4));
-    let learned = model.clone().builder().fit(&x, &y)?;
-    let whole = model.fixed_power(1).builder().fit(&x, &y)?;
+    let learned = model.clone().learned_power().builder().fit(&x, &y)?;
+    let whole = model.builder().fit(&x, &y)?;
     assert!(learned.jitter() < 1e-6 && learned.log_posterior() >= whole.log_posterior());
     assert_eq!(whole.kernel().get("inner.0.power")?, [1.0]);
     assert!(whole.predict(&query)?.variance().iter().all(|&variance| variance > 0.0));

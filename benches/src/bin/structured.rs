@@ -71,7 +71,7 @@ fn main() -> Result<()> {
         [(30, 6), (120, 6)],
     )?;
 
-    let fidelities = MultiFidelity::new([-1]).iteration_fidelity(-2);
+    let fidelities = MultiFidelity::new([-1]).learned_power().iteration_fidelity(-2);
     let truncated = ("multi-fidelity", fidelities.clone().builder());
     // At 200 rows BoTorch cannot fit this kernel.
     compare(all, truncated, Gp::log_posterior, with_bias, [(50, 6), (120, 6)])?;

@@ -33,9 +33,8 @@ pub type SeparableFidelityGp<K = Rbf<LogNormal>> = Gp<SeparableFidelityKernel<K>
 ///
 /// Fidelities lie in `[0, 1]`, where 1 is the real function, and are not normalised. The kernel is
 /// a scaled product with one [`LinearTruncatedFidelity`] for each data fidelity, paired with the
-/// iteration fidelity if there is one. The output scale has the prior `Gamma(2, 0.15)` and each
-/// power `Gamma(3, 3)`. Powers start at 1, where the covariance is sure to factorise; see
-/// [`Self::fixed_power`]. [`Self::separable`] is the other form.
+/// iteration fidelity if there is one. The output scale has the prior `Gamma(2, 0.15)`. Each
+/// power is fixed at 1; see [`Self::learned_power`]. [`Self::separable`] is the other form.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -99,7 +98,7 @@ impl MultiFidelity {
     /// from the end. There may be none if there is an [iteration fidelity](Self::iteration_fidelity).
     pub fn new(data_fidelities: impl Into<Vec<isize>>) -> Self {
         let fidelities = Fidelities { iteration: None, data: data_fidelities.into() };
-        Self { fidelities, profile: profile::Matern52, fixed_power: None }
+        Self { fidelities, profile: profile::Matern52, fixed_power: Some(1) }
     }
 
     /// Changes to the [separable form](SeparableFidelity), on the same columns.
@@ -121,9 +120,15 @@ impl<F: Profile> MultiFidelity<F> {
     }
 
     /// Fixes each power at this positive whole number, where the kernel is positive semi-definite
-    /// for any data. A learned power only keeps it so on the training rows.
+    /// for any data. The default is 1.
     pub fn fixed_power(self, power: u32) -> Self {
         Self { fixed_power: Some(power), ..self }
+    }
+
+    /// Fits each power from 1, under the prior `Gamma(3, 3)`, as BoTorch does. At a fractional
+    /// power the kernel is not positive semi-definite, and predicted variances can fall to 0.
+    pub fn learned_power(self) -> Self {
+        Self { fixed_power: None, ..self }
     }
 
     /// The builder with this kernel, and otherwise the defaults of [`Gp::builder`].

@@ -156,7 +156,8 @@ fn additive(case: &Case) -> Result<Answers> {
 
 fn multi_fidelity(case: &Case) -> Result<Answers> {
     let config = &case.config;
-    let model = MultiFidelity::new(field_or(config, "data_fidelities", Vec::new())?);
+    let model =
+        MultiFidelity::new(field_or(config, "data_fidelities", Vec::new())?).learned_power();
     let iteration: Option<isize> = field(config, "iteration_fidelity")?;
     let model = iteration.into_iter().fold(model, MultiFidelity::iteration_fidelity);
     if field_or(config, "linear_truncated", true)? {
