@@ -11,7 +11,14 @@ pub trait Builder: Sized {
     /// What it builds.
     type Model: Model;
 
-    /// The number of input columns, if the kernel's type fixes it.
+    /// The number of input columns, if the kernel's type fixes it. Array rows of another width
+    /// then fail the build:
+    ///
+    /// ```compile_fail,E0080
+    /// use gp_models::{prelude::*, typenum::U6};
+    ///
+    /// let _ = Gp::builder().kernel(Matern52::fixed::<U6>()).fit([[0.0; 5]], [0.0]);
+    /// ```
     const WIDTH: Option<usize> = None;
 
     /// The model with its hyperparameters fitted to `data`.
