@@ -12,9 +12,9 @@
 //!
 //! | model | outputs | `B` |
 //! |---|---|---|
-//! | [`KroneckerMultiTask`](crate::models::KroneckerMultiTask) | [`Tasks`] | of low rank plus a diagonal |
-//! | [`HigherOrder`](crate::models::HigherOrder) | [`Axes`] of an array | a kernel on learned points for each axis |
-//! | [`LatentKronecker`](crate::models::LatentKronecker) | [`Steps`], with gaps | a kernel on the steps |
+//! | [`KroneckerMultiTask`] | [`Tasks`] | of low rank plus a diagonal |
+//! | [`HigherOrder`] | [`Axes`] of an array | a kernel on learned points for each axis |
+//! | [`LatentKronecker`] | [`Steps`], with gaps | a kernel on the steps |
 
 mod axes;
 mod builder;
