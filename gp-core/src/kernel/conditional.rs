@@ -10,8 +10,8 @@ use crate::{Error, Real, Result};
 
 /// The kernel of a [`Hierarchy`]: `Σ k_b(x, x')` over the blocks that are active in both rows.
 ///
-/// Branches are tested on the user's scale, before any input transform that keeps the rows' shape;
-/// the blocks see transformed columns. Inactive columns have no effect.
+/// Branches are tested on the user's scale, and the blocks see transformed columns. Transforms that
+/// change the width must leave the parents' values alone. Inactive columns have no effect.
 ///
 /// ```
 /// use gp_core::kernel::{Conditional, Hierarchy, Kernel, Parents, Rule, SaasTerm};

@@ -8,30 +8,36 @@ use crate::{Error, Result};
 pub struct Inputs<'a> {
     x: MatRef<'a, f64>,
     raw: MatRef<'a, f64>,
+    /// The place of `x` among all the rows that were made of `raw`, and their number.
+    first: usize,
+    made: usize,
     columns: Option<&'a [usize]>,
-    is_transformed: bool,
+    is_as_given: bool,
 }
 
 #[allow(clippy::len_without_is_empty)]
 impl<'a> Inputs<'a> {
-    /// Rows that no transform has touched.
+    /// Rows whose form on the user's scale is not at hand, such as inducing points. They stand in
+    /// for it.
     #[inline]
     pub fn new(x: MatRef<'a, f64>) -> Self {
-        Self { x, raw: x, columns: None, is_transformed: false }
+        Self { x, raw: x, first: 0, made: x.nrows(), columns: None, is_as_given: false }
     }
 
-    /// Transformed rows `x` with their `raw` form, which is dropped if it has another shape.
+    /// Transformed rows `x` with their `raw` form. Each raw row may have become several consecutive
+    /// ones; `raw` is dropped if it has another width.
     #[inline]
     pub fn transformed(x: MatRef<'a, f64>, raw: MatRef<'a, f64>) -> Self {
-        let is_transformed = !std::ptr::eq(x.as_ptr(), raw.as_ptr());
-        let raw = if raw.shape() == x.shape() { raw } else { x };
-        Self { x, raw, columns: None, is_transformed }
+        let copied = || x.nrows() > 0 && x.nrows().is_multiple_of(raw.nrows());
+        let matches = raw.ncols() == x.ncols() && (raw.nrows() == x.nrows() || copied());
+        let is_as_given = std::ptr::eq(x.as_ptr(), raw.as_ptr());
+        Self { raw: if matches { raw } else { x }, is_as_given, ..Self::new(x) }
     }
 
-    /// Whether the rows came through a transform, even one that changed no value.
+    /// Whether the rows are known to be the user's own: they are their `raw` form.
     #[inline]
-    pub fn is_transformed(&self) -> bool {
-        self.is_transformed
+    pub fn is_as_given(&self) -> bool {
+        self.is_as_given
     }
 
     /// The number of points.
@@ -61,6 +67,9 @@ impl<'a> Inputs<'a> {
     /// One value on the user's scale.
     #[inline]
     pub fn raw(&self, row: usize, column: usize) -> f64 {
+        let row = self.first + row;
+        let row =
+            if self.made == self.raw.nrows() { row } else { row / (self.made / self.raw.nrows()) };
         self.raw[(row, self.source(column))]
     }
 
@@ -73,7 +82,7 @@ impl<'a> Inputs<'a> {
     /// Some consecutive points.
     #[inline]
     pub fn rows(self, first: usize, len: usize) -> Self {
-        Self { x: self.x.subrows(first, len), raw: self.raw.subrows(first, len), ..self }
+        Self { x: self.x.subrows(first, len), first: self.first + first, ..self }
     }
 
     /// Writes the [sources](Self::source) of `columns` to `sources`, which a bound kernel keeps to

@@ -118,7 +118,7 @@ pub trait Kernel: Params + Clone + Send + Sync {
     fn matrix(&self, a: impl Rows, b: impl Rows) -> Result<Mat<f64>> {
         let a = a.finite("a")?;
         let b = b.checked("b", a.view().ncols())?;
-        let (a, b) = (Inputs::new(a.view()), Inputs::new(b.view()));
+        let [a, b] = [a.view(), b.view()].map(|x| Inputs::transformed(x, x));
         self.validate()?;
         self.roles(a.width())?;
         check_memory::<f64>("the matrix", a.len() as u128 * b.len() as u128, "pass fewer rows")?;

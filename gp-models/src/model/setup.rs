@@ -179,7 +179,8 @@ impl Setup {
     }
 }
 
-/// Refuses transforms that change a task or category column, whose values are labels.
+/// Refuses transforms that change a task or category column, whose values are labels, or a parent
+/// column among rows that change their width, whose raw form no longer matches.
 fn check_labels_kept(
     transforms: &InputTransforms,
     roles: &[Role],
@@ -187,10 +188,11 @@ fn check_labels_kept(
 ) -> Result<()> {
     /// Enough rows to catch a step that acts on queries alone, and may make many rows of each.
     const QUERIES: usize = 4;
-    if !roles.iter().any(|role| matches!(role, Role::Task | Role::Category)) {
+    if !roles.iter().any(|role| matches!(role, Role::Task | Role::Category | Role::Parent)) {
         return Ok(());
     }
     let queries = if transforms.query_width() == x.ncols() { QUERIES.min(x.nrows()) } else { 0 };
+    let reshapes = roles.len() != x.ncols() || roles.len() != transforms.query_width();
     for (phase, rows) in [(Phase::Training, x.nrows()), (Phase::Prediction, queries)] {
         if rows == 0 {
             continue;
@@ -198,11 +200,13 @@ fn check_labels_kept(
         let (z, copies) =
             (transforms.transform(x.subrows(0, rows), phase)?, transforms.copies(phase));
         let same = |j, source| (0..z.nrows()).all(|i| z[(i, j)] == x[(i / copies, source)]);
+        let is_new = |j| !(0..x.ncols()).any(|source| same(j, source));
         for (j, role) in roles.iter().enumerate() {
             // Where the width changes, columns move, and a step may itself make category codes.
             let label = match (role, z.ncols() == x.ncols()) {
                 (Role::Task, true) if !same(j, j) => "task",
-                (Role::Task, false) if !(0..x.ncols()).any(|source| same(j, source)) => "task",
+                (Role::Task, false) if is_new(j) => "task",
+                (Role::Parent, _) if reshapes && is_new(j) => "parent",
                 (Role::Category, true) if !same(j, j) => "category",
                 _ => continue,
             };

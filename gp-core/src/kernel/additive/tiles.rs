@@ -223,7 +223,7 @@ impl<B: Tiles<T>, T: Real> Tiles<T> for BoundAdditive<B, T> {
     type Points = AdditivePoints<B::Points, T>;
 
     fn prepare(&self, inputs: Inputs<'_>, points: &mut Self::Points) -> Result<()> {
-        if !inputs.is_transformed() {
+        if inputs.is_as_given() {
             inputs.require_unit_interval("in [0, 1] for an additive kernel, unless normalised")?;
         }
         points.columns.resize_with(self.columns.len(), Default::default);
