@@ -48,18 +48,19 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
             self.stream_part(x.subrows(first, rows), given, out)
                 .map_err(|error| error.in_rows_of("x", first))
         });
-        results.into_iter().collect::<Result<()>>()?;
-        Prediction::new(1, mean, variance, noisy)
+        let noisy_mean = results.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        Prediction::new(1, mean, variance, noisy)?.with_noisy_mean(noisy_mean)
     }
 
+    /// Returns the means of new observations, unless the outcome transform is affine.
     fn stream_part(
         &self,
         x: MatRef<'_, f64>,
         given: Option<MatRef<'_, f64>>,
         mut out: Columns<'_>,
-    ) -> Result<()> {
+    ) -> Result<Vec<f64>> {
         let copies = self.params.input.copies(Phase::Prediction);
-        let mut trace = Trace::default();
+        let (mut trace, mut noisy_mean) = (Trace::default(), Vec::new());
         let mut stream = Stream::<K, T> {
             points: Default::default(),
             cross: Buffer::default(),
@@ -75,11 +76,11 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
                 self.noise_at(trace.inputs(), noise)?;
                 self.add_latent(trace.inputs(), &mut stream, mean, variance)?;
                 let given = given.map(|given| given.subrows(entries.start, entries.len()));
-                undo_outcomes(&self.outcome, raw, given, [mean, variance, noise])
+                undo_outcomes(&self.outcome, raw, given, [mean, variance, noise], &mut noisy_mean)
             };
             block().map_err(|error: gp_core::Error| error.in_rows_of("x", first))?;
         }
-        Ok(())
+        Ok(noisy_mean)
     }
 
     /// Adds `k(x, X) α` to `mean` and writes the latent `variance`, on the transformed scale.
@@ -144,6 +145,7 @@ fn undo_outcomes(
     raw: MatRef<'_, f64>,
     given: Option<MatRef<'_, f64>>,
     [mean, variance, noise]: Columns<'_>,
+    noisy_mean: &mut Vec<f64>,
 ) -> Result<()> {
     if let (Some((shift, scale)), None) = (outcome.affine(0), given) {
         for ((mean, variance), noise) in mean.iter_mut().zip(variance).zip(noise) {
@@ -161,8 +163,9 @@ fn undo_outcomes(
             noise[i] = map.transform_noise(given[(i, 0)], mean[i]).0;
         }
         let latent = map.moments(mean[i], variance[i]);
-        noise[i] = map.moments(mean[i], variance[i] + noise[i]).variance;
-        (mean[i], variance[i]) = (latent.mean, latent.variance);
+        let noisy = map.moments(mean[i], variance[i] + noise[i]);
+        (mean[i], variance[i], noise[i]) = (latent.mean, latent.variance, noisy.variance);
+        noisy_mean.push(noisy.mean);
     }
     Ok(())
 }

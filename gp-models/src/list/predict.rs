@@ -65,19 +65,19 @@ impl<M: Model> Model for ModelList<M> {
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
         let (answers, places) = self.ask(x.nrows(), query, |one, query| one.marginals(x, query))?;
         let (points, width) = (answers[0].points(), places.len());
-        let mut moments = [(); 3].map(|()| vec![0.0; points * width]);
+        let mut moments = [(); 4].map(|()| vec![0.0; points * width]);
         for (column, place) in places.iter().enumerate() {
             let own = &answers[place.answer];
             Error::check_size("members", "points", points, own.points())?;
             Error::check_size("members", "outputs", place.outputs, own.outputs())?;
-            let parts = [own.mean(), own.variance(), own.noisy_variance()];
+            let parts = [own.mean(), own.variance(), own.noisy_variance(), own.noisy_mean()];
             for (all, own) in moments.iter_mut().zip(parts) {
                 let rows = all.chunks_exact_mut(width).zip(own.chunks_exact(place.outputs));
                 rows.for_each(|(all, own)| all[column] = own[place.output]);
             }
         }
-        let [mean, variance, noisy_variance] = moments;
-        Prediction::new(width, mean, variance, noisy_variance)
+        let [mean, variance, noisy_variance, noisy_mean] = moments;
+        Prediction::new(width, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {

@@ -113,21 +113,21 @@ impl TaskLayout {
         check_finite("x", x)?;
         let outputs = query.chosen(self.outputs.len())?;
         let (m, mut long) = (outputs.len(), self.expand(x, &outputs[..1]));
-        let mut moments = [const { Vec::new() }; 3];
+        let mut moments = [const { Vec::new() }; 4];
         // One task at a time, so that a long query is copied only once.
         for (k, &output) in outputs.iter().enumerate() {
             long.col_as_slice_mut(self.tasks.column()).fill(self.outputs[output] as f64);
             let task = inner
                 .marginals(long.as_ref(), &self.long_query(query, x.nrows(), &[output])?)
                 .map_err(|error| self.restate(error, 1))?;
-            let own = [task.mean(), task.variance(), task.noisy_variance()];
+            let own = [task.mean(), task.variance(), task.noisy_variance(), task.noisy_mean()];
             for (all, own) in moments.iter_mut().zip(own) {
                 all.resize(own.len() * m, 0.0);
                 all.chunks_mut(m).zip(own).for_each(|(point, &value)| point[k] = value);
             }
         }
-        let [mean, variance, noisy_variance] = moments;
-        Prediction::new(m, mean, variance, noisy_variance)
+        let [mean, variance, noisy_variance, noisy_mean] = moments;
+        Prediction::new(m, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
     }
 
     fn joint<'m>(

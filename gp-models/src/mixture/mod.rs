@@ -14,7 +14,7 @@ use gp_core::rows::Rows;
 use gp_core::{Error, Result, threads};
 pub use predictor::MixturePredictor;
 
-use crate::model::{Condition, Model, Observations, Persist, Prediction, Query};
+use crate::model::{Condition, Marginal, Model, Observations, Persist, Prediction, Query};
 use crate::posterior::Posterior;
 
 /// The least that a member spends on a point, in floating-point operations.
@@ -26,9 +26,6 @@ const FLOPS_A_POINT: f64 = 1e4;
 /// [`Predict::predict`](crate::model::Predict::predict) gives the mixture's moments. Its joint
 /// posterior is a [`Mixture`](crate::posterior::Mixture), which has exact quantiles and gives one
 /// sample a member for each base sample.
-///
-/// Under a nonlinear outcome transform noise also moves each member's mean. `predict`'s noisy
-/// variance leaves that out of the spread between members; the noisy joint posterior has it.
 ///
 /// ```
 /// use gp_models::{mixture::MixtureModel, prelude::*};
@@ -106,36 +103,46 @@ fn each<'m, M: Sync, O: Send>(
     threads::map_sized(flops, members, job).into_iter().collect()
 }
 
-/// Running averages over members, by Welford's recurrence, which does not cancel.
+/// Takes member `index` into the moments of those before it, by Welford's recurrence, which does not
+/// cancel. Returns its share, and the deviation of its mean from the others' times their share.
+#[inline]
+fn pool(sum: &mut Marginal, index: usize, own: Marginal) -> (f64, f64) {
+    let (share, deviation) = (1.0 / (index + 1) as f64, own.mean - sum.mean);
+    let weighted = (1.0 - share) * deviation;
+    sum.mean += share * deviation;
+    sum.variance += share * (own.variance + weighted * deviation - sum.variance);
+    (share, weighted)
+}
+
+/// The moments of the members so far: of the latent function, and of new observations.
 #[derive(Default)]
 struct Pool {
-    count: f64,
-    mean: Vec<f64>,
-    variance: Vec<f64>,
-    noisy_variance: Vec<f64>,
+    count: usize,
+    outputs: usize,
+    sums: [Vec<Marginal>; 2],
 }
 
 impl Pool {
     fn add(&mut self, member: &Prediction) -> Result<()> {
-        let Self { count, mean, variance, noisy_variance } = self;
-        if *count == 0.0 {
-            for sums in [&mut *mean, &mut *variance, &mut *noisy_variance] {
-                sums.resize(member.mean().len(), 0.0);
+        let own =
+            [(member.mean(), member.variance()), (member.noisy_mean(), member.noisy_variance())];
+        for (sums, (means, variances)) in self.sums.iter_mut().zip(own) {
+            if self.count == 0 {
+                sums.resize(means.len(), Marginal::default());
+            }
+            Error::check_size("members", "predictions", sums.len(), means.len())?;
+            for (sum, (&mean, &variance)) in sums.iter_mut().zip(means.iter().zip(variances)) {
+                pool(sum, self.count, Marginal { mean, variance });
             }
         }
-        Error::check_size("members", "predictions", mean.len(), member.mean().len())?;
-        *count += 1.0;
-        let (share, keep) = (1.0 / *count, 1.0 - 1.0 / *count);
-        let sums = mean.iter_mut().zip(variance).zip(noisy_variance);
-        let own = member.mean().iter().zip(member.variance()).zip(member.noisy_variance());
-        for (((mean, variance), noisy), ((own_mean, own_variance), own_noisy)) in sums.zip(own) {
-            let deviation = own_mean - *mean;
-            let spread = keep * deviation * deviation;
-            *mean += share * deviation;
-            *variance += share * (own_variance + spread - *variance);
-            *noisy += share * (own_noisy + spread - *noisy);
-        }
+        (self.count, self.outputs) = (self.count + 1, member.outputs());
         Ok(())
+    }
+
+    fn finish(self) -> Result<Prediction> {
+        let [(mean, variance), (noisy_mean, noisy_variance)] =
+            self.sums.map(|sums| sums.iter().map(|sum| (sum.mean, sum.variance)).unzip());
+        Prediction::new(self.outputs, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
     }
 }
 
@@ -149,15 +156,14 @@ impl<M: Model> Model for MixtureModel<M> {
     }
 
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
-        let (mut pool, mut outputs) = (Pool::default(), 1);
+        let mut pool = Pool::default();
         // A few members at a time, so that memory does not grow with their number.
         for group in self.members.chunks(4 * threads::available()) {
             for own in each(group, x.nrows(), |member| member.marginals(x, query))? {
-                outputs = own.outputs();
                 pool.add(&own)?;
             }
         }
-        Prediction::new(outputs, pool.mean, pool.variance, pool.noisy_variance)
+        pool.finish()
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {

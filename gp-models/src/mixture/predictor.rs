@@ -1,12 +1,12 @@
 use gp_core::{Error, Result};
 
-use super::MixtureModel;
+use super::{MixtureModel, pool};
 use crate::model::{Differentiable, Marginal, Model, Predictor};
 
 /// The [`Predictor`] of a [`MixtureModel`]: the mixture's moments, from one predictor a member.
 pub struct MixturePredictor<P> {
     members: Vec<P>,
-    /// One member's gradients.
+    /// One member's gradients, with room for a task column.
     by_mean: Vec<f64>,
     by_variance: Vec<f64>,
 }
@@ -18,7 +18,7 @@ impl<M: Differentiable> Differentiable for MixtureModel<M> {
         Self: 'm;
 
     fn predictor(&self) -> Self::Predictor<'_> {
-        let zeros = vec![0.0; self.input_width()];
+        let zeros = vec![0.0; self.input_width() + 1];
         let members = self.members.iter().map(M::predictor).collect();
         MixturePredictor { members, by_mean: zeros.clone(), by_variance: zeros }
     }
@@ -29,17 +29,6 @@ impl<P> MixturePredictor<P> {
     pub fn members(&mut self) -> &mut [P] {
         &mut self.members
     }
-}
-
-/// Takes member `index` into the running moments. Returns its share, and the deviation of its
-/// mean from the others' times their share.
-#[inline]
-fn pool(sum: &mut Marginal, index: usize, own: Marginal) -> (f64, f64) {
-    let (share, deviation) = (1.0 / (index + 1) as f64, own.mean - sum.mean);
-    let weighted = (1.0 - share) * deviation;
-    sum.mean += share * deviation;
-    sum.variance += share * (own.variance + weighted * deviation - sum.variance);
-    (share, weighted)
 }
 
 impl<P: Predictor> Predictor for MixturePredictor<P> {
@@ -58,9 +47,10 @@ impl<P: Predictor> Predictor for MixturePredictor<P> {
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
         let Self { members, by_mean, by_variance } = self;
-        Error::check_size("x", "columns", by_mean.len(), x.len())?;
         Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
         Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        by_mean.resize(x.len(), 0.0);
+        by_variance.resize(x.len(), 0.0);
         mean_gradient.fill(0.0);
         variance_gradient.fill(0.0);
         let mut sum = Marginal::default();

@@ -112,6 +112,8 @@ pub struct Prediction {
     mean: Vec<f64>,
     variance: Vec<f64>,
     noisy_variance: Vec<f64>,
+    /// Only if it differs from `mean`.
+    noisy_mean: Option<Vec<f64>>,
 }
 
 impl Prediction {
@@ -133,7 +135,17 @@ impl Prediction {
             Error::check_size("variance", "entries", mean.len(), variances.len())?;
             Error::check_computed("predicted variance", variances)?;
         }
-        Ok(Self { outputs: outputs.max(1), mean, variance, noisy_variance })
+        Ok(Self { outputs: outputs.max(1), mean, variance, noisy_variance, noisy_mean: None })
+    }
+
+    /// Gives new observations a mean of their own. An empty one stands for [`Self::mean`].
+    pub fn with_noisy_mean(self, noisy_mean: Vec<f64>) -> Result<Self> {
+        if noisy_mean.is_empty() || noisy_mean == self.mean {
+            return Ok(Self { noisy_mean: None, ..self });
+        }
+        Error::check_size("noisy_mean", "entries", self.mean.len(), noisy_mean.len())?;
+        Error::check_computed("predicted mean", &noisy_mean)?;
+        Ok(Self { noisy_mean: Some(noisy_mean), ..self })
     }
 
     /// The number of points.
@@ -154,6 +166,12 @@ impl Prediction {
     /// The variance of the latent function, never negative.
     pub fn variance(&self) -> &[f64] {
         &self.variance
+    }
+
+    /// The mean of a new observation. It differs from [`Self::mean`] only under a nonlinear outcome
+    /// transform, through which noise moves it.
+    pub fn noisy_mean(&self) -> &[f64] {
+        self.noisy_mean.as_ref().unwrap_or(&self.mean)
     }
 
     /// The variance of a new observation: of the latent function and the noise together.

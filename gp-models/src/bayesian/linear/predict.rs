@@ -108,8 +108,8 @@ impl Model for LinearGp {
         let x = x.checked("x", self.input_width())?;
         let (x, copies) = (x.view(), self.params.input.copies(Phase::Prediction));
         let (given, own) = (query.given_noise(x.nrows() * copies, 1)?, self.own_noise());
-        let [mut means, mut variances, mut noisy] =
-            [(); 3].map(|()| Vec::with_capacity(x.nrows() * copies));
+        let [mut means, mut variances, mut noisy_means, mut noisy_variances] =
+            [(); 4].map(|()| Vec::with_capacity(x.nrows() * copies));
         for first in (0..x.nrows()).step_by(BLOCK) {
             let block = self.project(x.subrows(first, BLOCK.min(x.nrows() - first)));
             let Projection { maps, mean, root, .. } =
@@ -117,13 +117,15 @@ impl Model for LinearGp {
             for (i, (map, mean)) in maps.iter().zip(mean).enumerate() {
                 let variance = f64::dot(root.col_as_slice(i), root.col_as_slice(i));
                 let noise = given.map_or(own, |v| map.transform_noise(v[(means.len(), 0)], mean).0);
-                let latent = map.moments(mean, variance);
+                let (latent, noisy) =
+                    (map.moments(mean, variance), map.moments(mean, variance + noise));
                 means.push(latent.mean);
                 variances.push(latent.variance);
-                noisy.push(map.moments(mean, variance + noise).variance);
+                noisy_means.push(noisy.mean);
+                noisy_variances.push(noisy.variance);
             }
         }
-        Prediction::new(1, means, variances, noisy)
+        Prediction::new(1, means, variances, noisy_variances)?.with_noisy_mean(noisy_means)
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
