@@ -48,7 +48,7 @@ pub use tasks::TaskEvidence;
 pub use warping::Warping;
 
 use crate::fantasy::{Fantasize, Fantasy};
-use crate::mixture::{MixtureModel, MixturePredictor};
+use crate::mixture::{MixtureModel, MixturePredictor, MixtureState};
 use crate::model::{
     Condition, Differentiable, Import, Model, NamedState, Observations, Persist, Prediction, Query,
     Subset, Transfer,
@@ -216,8 +216,9 @@ impl<M: Model + Transfer> Transfer for Bayesian<M> {
 
 /// What a file holds of a [`Bayesian`] model whose members have the state `S`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound(deserialize = "S: serde::de::DeserializeOwned"))]
 pub struct BayesianState<S> {
-    members: Vec<S>,
+    members: MixtureState<S>,
     report: SamplingReport,
 }
 

@@ -5,6 +5,7 @@
 //! ```
 
 mod predictor;
+mod saving;
 mod transfer;
 
 use std::fmt;
@@ -13,8 +14,9 @@ use faer::MatRef;
 use gp_core::rows::Rows;
 use gp_core::{Error, Result, threads};
 pub use predictor::MixturePredictor;
+pub use saving::MixtureState;
 
-use crate::model::{Condition, Marginal, Model, Observations, Persist, Prediction, Query};
+use crate::model::{Condition, Marginal, Model, Observations, Prediction, Query};
 use crate::posterior::Posterior;
 
 /// The least that a member spends on a point, in floating-point operations.
@@ -195,25 +197,6 @@ impl<M: Condition> MixtureModel<M> {
         Error::check_size("new", "entries", self.members.len(), new.len())?;
         let pairs: Vec<_> = self.members.iter().zip(new).collect();
         Ok(Self { members: each(&pairs, new[0].len(), |(member, new)| member.conditioned(new))? })
-    }
-}
-
-impl<M: Model + Persist> Persist for MixtureModel<M> {
-    type State = Vec<M::State>;
-    const KIND: &'static str = "mixture";
-
-    fn state(&self) -> Self::State {
-        self.members.iter().map(M::state).collect()
-    }
-
-    fn signature(state: &Self::State) -> String {
-        let mut signatures: Vec<_> = state.iter().map(M::signature).collect();
-        signatures.dedup();
-        format!("{}: {}", M::KIND, signatures.join("; "))
-    }
-
-    fn restore(state: Self::State) -> Result<Self> {
-        Self::new(state.into_iter().map(M::restore).collect::<Result<_>>()?)
     }
 }
 
