@@ -2,7 +2,7 @@ use std::f64::consts::LN_2;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Columns, Features, Gradient, Inputs, Kernel, Role, Tile, Tiles};
+use super::{Columns, Features, Gradient, Inputs, Kernel, Role, Tile, Tiles, exponential};
 use crate::linalg::Scratch;
 use crate::params::{Param, ParamVec, Params};
 use crate::prior::{NoPrior, Prior};
@@ -125,19 +125,14 @@ impl<T: Real> Tiles<T> for BoundCategorical<T> {
         mut gradient: Gradient<'_>,
         scratch: &mut Scratch<T>,
     ) -> f64 {
-        scratch.with(tile.len(), |weighted, scratch| {
-            self.fill(tile, weighted, scratch);
-            if let Some(values) = values {
-                values.copy_from_slice(weighted);
-            }
-            T::multiply(weighted, weights);
+        let fill = |out: &mut [T], scratch: &mut Scratch<T>| self.fill(tile, out, scratch);
+        exponential::pull_back(weights, values, scratch, fill, |weighted, _| {
             if gradient.wants_params() && !tile.span.diagonal {
                 for (j, mismatch) in self.0.iter().enumerate() {
                     let sum = sum_where_different(tile, j, weighted);
                     gradient.add_param(mismatch.param, mismatch.sensitivity * sum);
                 }
             }
-            T::total(weighted)
         })
     }
 }

@@ -5,7 +5,8 @@ use std::cell::Cell;
 use faer::{MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::{Columns, Gradient, Inputs, Kernel, Role, TaskCovariance, TaskEntries, TaskTable};
+use super::task_table::check_as_kernel;
+use super::{Columns, Gradient, Inputs, Kernel, TaskCovariance, TaskEntries, TaskTable};
 use crate::linalg::check_memory;
 use crate::params::{Coordinate, Param, ParamVec, Params};
 use crate::prior::{MatrixPrior, NoPrior};
@@ -129,10 +130,8 @@ macro_rules! index_kernel {
         {
             type Bound<T: Real> = TaskTable<LowRank, T>;
 
-            fn check(&self, mut columns: Columns<'_>) -> Result<()> {
-                Error::check_size("x", "columns for a task kernel", 1, columns.width())?;
-                columns.mark(0, Role::Task);
-                self.check_shape()
+            fn check(&self, columns: Columns<'_>) -> Result<()> {
+                check_as_kernel(self, columns)
             }
 
             fn bind<T: Real>(&self, _: Inputs<'_>, bound: &mut Self::Bound<T>) {

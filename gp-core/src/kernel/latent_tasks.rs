@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Columns, Gradient, Inputs, Kernel, Role, TaskCovariance, TaskEntries, TaskTable};
+use super::task_table::check_as_kernel;
+use super::{Columns, Gradient, Inputs, Kernel, TaskCovariance, TaskEntries, TaskTable};
 use crate::params::{Param, ParamVec, Params};
 use crate::prior::{Gamma, Normal};
 use crate::random::{normal, seeded};
@@ -71,10 +72,8 @@ impl TaskCovariance for LatentTasks {
 impl Kernel for LatentTasks {
     type Bound<T: Real> = TaskTable<LatentPoints, T>;
 
-    fn check(&self, mut columns: Columns<'_>) -> Result<()> {
-        Error::check_size("x", "task columns", 1, columns.width())?;
-        columns.mark(0, Role::Task);
-        self.check_shape()
+    fn check(&self, columns: Columns<'_>) -> Result<()> {
+        check_as_kernel(self, columns)
     }
 
     fn bind<T: Real>(&self, _: Inputs<'_>, bound: &mut Self::Bound<T>) {

@@ -24,6 +24,7 @@ mod contexts;
 mod dot;
 mod either;
 mod embedding;
+mod exponential;
 mod features;
 mod fidelity;
 mod hierarchy;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::geometry::{FeatureTile, Metric};
 use super::profile::Rbf;
-use super::{Columns, Features, Gradient, Inputs, Kernel, Tile, Tiles, profile};
+use super::{Columns, Features, Gradient, Inputs, Kernel, Tile, Tiles, exponential, profile};
 use crate::linalg::Scratch;
 use crate::params::{Lift, Param, ParamVec, Params};
 use crate::prior::{NoPrior, Prior};
@@ -143,12 +143,8 @@ impl<T: Real> Tiles<T> for BoundPeriodic {
         mut gradient: Gradient<'_>,
         scratch: &mut Scratch<T>,
     ) -> f64 {
-        scratch.with(tile.len(), |weighted, scratch| {
-            self.fill(tile, weighted, scratch);
-            if let Some(values) = values {
-                values.copy_from_slice(weighted);
-            }
-            T::multiply(weighted, weights);
+        let fill = |out: &mut [T], scratch: &mut Scratch<T>| self.fill(tile, out, scratch);
+        exponential::pull_back(weights, values, scratch, fill, |weighted, _| {
             if !tile.span.diagonal {
                 for (j, circle) in self.circles.iter().enumerate() {
                     let entry = j % self.entries;
@@ -160,7 +156,6 @@ impl<T: Real> Tiles<T> for BoundPeriodic {
                     }
                 }
             }
-            T::total(weighted)
         })
     }
 }

@@ -2,10 +2,10 @@
 
 use faer::{Mat, MatRef};
 
-use super::{Gradient, Inputs, Tile, Tiles};
+use super::{Columns, Gradient, Inputs, Role, Tile, Tiles};
 use crate::linalg::Scratch;
 use crate::params::Params;
-use crate::{Real, Result};
+use crate::{Error, Real, Result};
 
 /// A covariance matrix `B` between tasks `0..T`, as a function of parameters.
 pub trait TaskCovariance: Params + Clone + Send + Sync {
@@ -31,6 +31,13 @@ pub trait TaskCovariance: Params + Clone + Send + Sync {
         table.bind(self);
         Ok(table.matrix().to_owned())
     }
+}
+
+/// The check of a task covariance that serves as a kernel, of one column.
+pub(super) fn check_as_kernel(tasks: &impl TaskCovariance, mut columns: Columns<'_>) -> Result<()> {
+    Error::check_size("x", "columns for a task kernel", 1, columns.width())?;
+    columns.mark(0, Role::Task);
+    tasks.check_shape()
 }
 
 /// The entries of a [`TaskCovariance`] at fixed parameters.

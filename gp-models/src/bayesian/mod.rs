@@ -44,7 +44,6 @@ pub use linear::{
 #[cfg(feature = "nuts")]
 pub use nuts::{Adaptation, Nuts, SamplingProgress};
 use serde::{Deserialize, Serialize};
-pub use tasks::TaskEvidence;
 pub use warping::Warping;
 
 use crate::fantasy::{Fantasize, Fantasy};

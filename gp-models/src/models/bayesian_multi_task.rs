@@ -1,6 +1,5 @@
 use gp_core::kernel::{LatentTasks, TaskCovariance};
 use gp_core::likelihood::Likelihood;
-use gp_core::linalg::check_memory;
 use gp_core::mean::Mean;
 use gp_core::prior::Normal;
 use gp_core::task::{TaskColumn, TaskMean};
@@ -80,8 +79,6 @@ impl TaskRecipe for LatentRank {
     type Covariance = LatentTasks;
 
     fn covariance_for(self, tasks: usize) -> Result<LatentTasks> {
-        let advice = "check that `task_feature` is the column of the tasks";
-        check_memory::<f64>("the task covariance", 4 * (tasks as u128).pow(2), advice)?;
         Ok(LatentTasks::new(tasks, self.0.unwrap_or(tasks)))
     }
 }

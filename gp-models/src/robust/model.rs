@@ -128,6 +128,16 @@ impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> RobustGp<K, M
         self.gp.params()
     }
 
+    /// The kernel.
+    pub fn kernel(&self) -> &K {
+        self.gp.kernel()
+    }
+
+    /// The data, as they were given.
+    pub fn observations(&self) -> Observations<'_> {
+        self.gp.observations()
+    }
+
     /// How the chosen stage ended, with the counts of all stages.
     pub fn report(&self) -> &FitReport {
         self.gp.report()
@@ -161,6 +171,10 @@ impl<K: Kernel, M: Mean, B: Likelihood, P: Prior + Clone, T: Real> Model
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
         self.gp.joint(x, query)
+    }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        self.gp.joints(sets, query)
     }
 }
 

@@ -3,7 +3,7 @@ use gp_core::fit::{Evidence, LogPosterior};
 use gp_core::kernel::SparseLinear;
 use gp_core::linalg::{Buffer, Routines};
 use gp_core::mean::ConstantMean;
-use gp_core::params::Params;
+use gp_core::params::{Named, Params, Path};
 use gp_core::prior::Normal;
 use gp_core::random::{Rng, normal};
 use gp_core::transform::OutcomeTransforms;
@@ -129,15 +129,15 @@ impl Evidence for LinearEvidence {
 /// Gives `to` the values of `from`, through a reused `buffer`.
 fn copy_values(from: &LinearParams, to: &mut LinearParams, buffer: &mut Vec<f64>) {
     buffer.clear();
-    from.visit(&gp_core::params::Path::ROOT, &mut |_, entry| buffer.extend(entry.values));
-    gp_core::params::Named::set_flat(to, buffer);
+    from.visit(&Path::ROOT, &mut |_, entry| buffer.extend(entry.values));
+    to.set_flat(buffer);
 }
 
 impl Engine for LinearEvidence {
     type Model = LinearGp;
 
     fn into_model(mut self) -> Result<LinearGp> {
-        gp_core::params::Named::validate(&self.gp.params)?;
+        self.gp.params.validate()?;
         self.solve().map(|()| self.gp)
     }
 }

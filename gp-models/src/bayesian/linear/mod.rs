@@ -33,8 +33,8 @@ use crate::paths::{PathOptions, Paths, SamplePaths};
 pub type LinearParams = Hyperparameters<SparseLinear, ConstantMean<Normal>, BayesianNoise>;
 
 /// The GP with a [`SparseLinear`] kernel, held as the posterior of its `d` slopes: a member of a
-/// [`BayesianLinearGp`](crate::models::BayesianLinearGp). Beside the data, which the members share,
-/// it holds `2 d²` numbers, and a prediction costs `d²` operations.
+/// [`BayesianLinearGp`](crate::models::BayesianLinearGp). Beside the data, it holds
+/// `2 d²` numbers, and a prediction costs `d²` operations.
 #[derive(Clone)]
 pub struct LinearGp {
     params: LinearParams,
@@ -194,8 +194,8 @@ impl Transfer for LinearGp {
 
     fn import(&self, prefix: &str, source: &mut Import<'_>) -> Result<Self> {
         let (data, mut params) = (self.observations(), self.params.clone());
-        source.read_params(prefix, &mut params)?;
         params.input = source.input_transforms(prefix, &params.input, data.x())?;
+        source.read_params(prefix, &mut params)?;
         let outcome = source.outcome_transforms(prefix, &self.outcome, data.x(), data.y())?;
         Self::from_parts(params, outcome, &data)
     }

@@ -1,6 +1,7 @@
 use std::marker::PhantomData;
 
 use gp_core::kernel::TaskCovariance;
+use gp_core::linalg::check_memory;
 use gp_core::mean::Mean;
 use gp_core::task::Coregional;
 use gp_core::{Error, Real, Result};
@@ -119,6 +120,8 @@ impl<R: KernelRecipe, C: TaskRecipe, M: TaskMeanRecipe, L: TaskNoiseRecipe, T: R
         data: &Observations<'_>,
     ) -> Result<EvidenceOf<R, C, M, L, T>> {
         let (tasks, mut setup) = (layout.tasks(), self.setup);
+        let advice = "check that `task_feature` is the column of the tasks";
+        check_memory::<f64>("the task covariance", 4 * (tasks.ids().len() as u128).pow(2), advice)?;
         let mut task = self.options.covariance.covariance_for(tasks.ids().len())?;
         task.set_unobserved(&layout.unobserved(data.x())?);
         // Pooling first changes nothing but for a task with too few rows for statistics of its own.

@@ -23,7 +23,7 @@ pub use recipes::{PerTask, PositiveTasks, TaskMeanRecipe, TaskNoiseRecipe, TaskR
 use crate::dataset::MultiTaskDataset;
 use crate::exact::{Gp, Hyperparameters};
 use crate::long_format::{LongFormat, TaskLayout};
-use crate::model::{DimensionScaledRbf, Setup};
+use crate::model::{DimensionScaledRbf, Observations, Setup};
 
 /// The model that [`MultiTask`] builds: data kernel `K`, task covariance `B`, mean `M`, likelihood
 /// `L`, and arithmetic in `T`.
@@ -147,6 +147,11 @@ impl<K: Kernel, B: TaskCovariance, M: Mean, L: Likelihood, T: Real> MultiTaskGp<
         self.inner().params()
     }
 
+    /// The long rows, as they were given.
+    pub fn observations(&self) -> Observations<'_> {
+        self.inner().observations()
+    }
+
     /// How the fit ended.
     pub fn report(&self) -> &FitReport {
         self.inner().report()
@@ -172,7 +177,7 @@ impl<K: Kernel, B: TaskCovariance, M: Mean, L: Likelihood, T: Real> MultiTaskGp<
 
     /// [`Gp::refit`]. A task that has gained its first rows now gets parameters of its own.
     pub fn refit(&self, fit: &Fit) -> Result<Self> {
-        let unobserved = self.layout().unobserved(self.inner().observations().x())?;
+        let unobserved = self.layout().unobserved(self.observations().x())?;
         let mut start = self.inner().clone();
         start.params.kernel.task.set_unobserved(&unobserved);
         Ok(self.around(start.refit(fit)?))

@@ -3,7 +3,6 @@
 use gp_core::Result;
 use gp_core::kernel::{Kernel, PositiveIndex, TaskCovariance};
 use gp_core::likelihood::Likelihood;
-use gp_core::linalg::check_memory;
 use gp_core::mean::Mean;
 use gp_core::prior::{AnyMatrixPrior, Beta, Correlations};
 use gp_core::task::{Coregional, TaskColumn, TaskMean, TaskNoise};
@@ -39,8 +38,6 @@ impl TaskRecipe for PositiveTasks {
     type Covariance = PositiveIndex<AnyMatrixPrior>;
 
     fn covariance_for(self, tasks: usize) -> Result<Self::Covariance> {
-        let advice = "check that `task_feature` is the column of the tasks";
-        check_memory::<f64>("the task covariance", 4 * (tasks as u128).pow(2), advice)?;
         let prior = self.prior.unwrap_or(Correlations::new(Beta::new(2.5, 1.5)).into());
         Ok(PositiveIndex::new(tasks, self.rank.unwrap_or(tasks)).with_prior(prior))
     }
@@ -114,5 +111,13 @@ impl<R: KernelRecipe, B: TaskCovariance> KernelRecipe for CoregionalRecipe<R, B>
         let columns: Vec<_> =
             (0..width).filter(|&j| self.data_reads_task || j != self.tasks.column()).collect();
         Ok(Coregional::new(self.data.kernel_for(columns.len())?.on(columns), self.task, self.tasks))
+    }
+
+    fn comparable_columns(&self) -> Vec<Vec<usize>> {
+        let mut groups = self.data.comparable_columns();
+        for column in groups.iter_mut().flatten().filter(|_| !self.data_reads_task) {
+            *column = column.saturating_add(usize::from(*column >= self.tasks.column()));
+        }
+        groups
     }
 }
