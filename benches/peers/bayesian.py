@@ -78,7 +78,6 @@ def nuts(kind, x, y, test_x, test_y, warmup, samples):
         error = rmse(mixture(model, tensor(test_x))[0], test_y)
         return f"RMSE {error:.4f}, effective draws {counts[0]:.1f} {counts[len(counts) // 2]:.1f}"
 
-    work.compiles = True
     return work, describe
 
 

@@ -205,7 +205,7 @@ fn main() -> Result<()> {
         sites: |gp| vec![("lengthscale", gp.inner().kernel().data.inner.lengthscales())],
         target: 10.0,
     }
-    .compare(table, [((30, 6), 256), ((90, 30), 128)])?;
+    .compare(table, [((30, 6), 256), ((60, 12), 128)])?;
     pairwise(table, 30, 25, 10.0)?;
     pairwise(table, 100, 300, 20.0)?;
     pairwise(table, 300, 1000, 10.0)
