@@ -4,7 +4,7 @@ mod common;
 
 use common::data;
 use gp_models::prelude::*;
-use gp_models::testing::check_contract;
+use gp_models::testing::{HardInput, Layout, check_contract, check_hard_inputs};
 
 #[test]
 fn exact_models() -> gp_models::Result<()> {
@@ -26,4 +26,12 @@ fn exact_models() -> gp_models::Result<()> {
     let known = Gp::builder().fit_to(&Observations::new(&x, &y)?.with_variances(&[0.01; 30])?)?;
     check_contract(&known, &new_x, &[0, 1, 2], &new.with_variances(&[0.02; 6])?);
     Ok(())
+}
+
+#[test]
+fn exact_models_on_hard_inputs() {
+    let (all, layout) = (HardInput::all_but(&[]), Layout::default());
+    check_hard_inputs(|data| Gp::builder().fit_to(data), layout, &all);
+    let outputs = Layout { outputs: 2, ..layout };
+    check_hard_inputs(|data| Gp::builder().multi_output().fit_to(data), outputs, &all);
 }

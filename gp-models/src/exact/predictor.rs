@@ -8,7 +8,9 @@ use gp_core::{Error, Real, Result};
 
 use super::Gp;
 use super::marginals::remaining;
-use crate::model::{Differentiable, Marginal, Model, Predictor, check_point};
+use crate::model::{
+    Differentiable, Marginal, Model, Predictor, check_gradient_lengths, check_point,
+};
 
 /// The [`Predictor`] of a [`Gp`]. A call costs `n²` operations, and twice that with gradients.
 pub struct GpPredictor<'m, K: Kernel, M, L, T: Real> {
@@ -70,7 +72,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> GpPredictor<'_, K, M, L, T> {
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Predictor for GpPredictor<'_, K, M, L, T> {
     fn at(&mut self, x: &[f64]) -> Result<Marginal> {
-        self.moments(x).map(|Moments { mean, variance, .. }| Marginal { mean, variance })
+        self.moments(x).map(Marginal::from)
     }
 
     fn with_gradients(
@@ -79,8 +81,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Predictor for GpPredictor<'_, K
         mean_gradient: &mut [f64],
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let moments = self.moments(x)?;
         let Self { gp, trace, point, cross, scratch, by_input } = self;
         let (n, width) = (gp.data.len(), by_input.len());

@@ -14,6 +14,12 @@ pub struct Marginal {
     pub variance: f64,
 }
 
+impl From<Moments> for Marginal {
+    fn from(Moments { mean, variance, .. }: Moments) -> Self {
+        Self { mean, variance }
+    }
+}
+
 impl Marginal {
     /// Takes the gradients of a latent mean and variance through an outcome map's `moments`.
     pub(crate) fn on_user_scale(
@@ -28,7 +34,7 @@ impl Marginal {
         }
         Error::check_computed("gradient of the mean", mean_gradient)?;
         Error::check_computed("gradient of the variance", variance_gradient)?;
-        Ok(Self { mean: moments.mean, variance: moments.variance })
+        Ok(moments.into())
     }
 }
 
@@ -70,4 +76,15 @@ pub(crate) fn check_point(x: &[f64], width: usize) -> Result<MatRef<'_, f64>> {
     Error::check_size("x", "columns", width, x.len())?;
     let row = MatRef::from_row_major_slice(x, 1, width);
     check_finite("x", row).map(|()| row)
+}
+
+/// An error unless each gradient has an entry for each of `x`.
+#[inline]
+pub(crate) fn check_gradient_lengths(
+    x: &[f64],
+    of_mean: &[f64],
+    of_variance: &[f64],
+) -> Result<()> {
+    Error::check_size("mean_gradient", "entries", x.len(), of_mean.len())?;
+    Error::check_size("variance_gradient", "entries", x.len(), of_variance.len())
 }
