@@ -12,21 +12,26 @@ const ROUNDS: f64 = 9.0;
 
 /// The median seconds that `work` takes, over rounds of repeated calls after a warm-up. A call of
 /// over a second is its own warm-up and runs once.
-pub fn seconds<O>(mut work: impl FnMut() -> O) -> f64 {
+pub fn seconds<O>(work: impl FnMut() -> O) -> f64 {
+    seconds_within(BUDGET, work)
+}
+
+/// [`seconds`], spending about `budget` seconds. A call of over 2.5 budgets runs once.
+pub fn seconds_within<O>(budget: f64, mut work: impl FnMut() -> O) -> f64 {
     let mut round = |calls: usize| {
         let start = Instant::now();
         (0..calls).for_each(|_| drop(black_box(work())));
         start.elapsed().as_secs_f64() / calls as f64
     };
     let (mut calls, mut each) = (1, round(1));
-    if each > 1.0 {
+    if each > 2.5 * budget {
         return each;
     }
-    while each * (calls as f64) < 0.5 * BUDGET / ROUNDS {
+    while each * (calls as f64) < 0.5 * budget / ROUNDS {
         calls *= 2;
         each = round(calls);
     }
-    let rounds = (BUDGET / (each * calls as f64)).clamp(3.0, ROUNDS) as usize;
+    let rounds = (budget / (each * calls as f64)).clamp(3.0, ROUNDS) as usize;
     let mut times: Vec<f64> = (0..rounds).map(|_| round(calls)).collect();
     times.sort_by(f64::total_cmp);
     times[rounds / 2]
@@ -145,7 +150,8 @@ impl Case<'_> {
     }
 }
 
-fn duration(seconds: f64) -> String {
+/// A time to three digits, with its unit.
+pub fn duration(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
     let (unit, name) = units.into_iter().find(|(unit, _)| seconds >= *unit).unwrap_or((1e-9, "ns"));
     let value = seconds / unit;

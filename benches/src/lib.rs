@@ -9,5 +9,5 @@ pub mod rust_peers;
 mod tables;
 
 pub use data::Data;
-pub use harness::{Case, Comparison, seconds};
+pub use harness::{Case, Comparison, duration, seconds, seconds_within};
 pub use tables::Table;

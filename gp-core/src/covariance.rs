@@ -251,6 +251,28 @@ impl<T: Real, B: Tiles<T>> Covariance<B, T> {
         })
     }
 
+    /// For each point `i`, adds the derivatives of `Σⱼ weightsⱼ k(xⱼ, xᵢ)` by the parameters to
+    /// chunk `i` of `out`, whose chunks have `stride` entries.
+    pub fn pull_back_rows(
+        &self,
+        x: &Points<B::Points>,
+        weights: &[T],
+        out: &mut [f64],
+        stride: usize,
+    ) {
+        let share = x.len.div_ceil(Plan::new(x, x, false).threads).max(1);
+        threads::map(out.chunks_mut(share * stride).enumerate(), |(part, out)| {
+            let scratch = &mut Scratch::default();
+            for (row, weights) in (0..).step_by(TILE_ROWS).zip(weights.chunks(TILE_ROWS)) {
+                for (i, out) in (part * share..).zip(out.chunks_mut(stride)) {
+                    let rows = row..row + weights.len();
+                    let tile = Tile::grid(&x.prepared, rows, &x.prepared, i..i + 1);
+                    self.tiles.pull_back(tile, weights, None, Gradient::by_params(out), scratch);
+                }
+            }
+        });
+    }
+
     /// `out` holds the plan's columns only.
     fn fill_plan(
         &self,

@@ -1,6 +1,6 @@
 //! The names that most programs need.
 
-pub use gp_core::fit::{Adam, Fit, Lbfgs, Objective};
+pub use gp_core::fit::{Adam, Fit, Lbfgs, Objective, Scoring};
 pub use gp_core::kernel::{
     Categorical, Component, Downsampling, ExponentialDecay, InfiniteWidthBnn,
     LinearTruncatedFidelity, OrthogonalAdditive, Saas, SaasTerm,

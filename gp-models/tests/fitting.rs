@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use common::{assert_close, assert_gradient, data, points};
-use gp_models::fit::Termination;
+use gp_models::fit::{Evidence, Termination};
 use gp_models::params::Lift;
 use gp_models::prelude::*;
 use gp_models::prior::{AnyPrior, Prior};
@@ -324,5 +324,64 @@ fn saving_is_atomic_and_loading_is_checked() -> Result<()> {
         doctored(r#""value":["#, r#""value":[1.0,"#),
         Err(Error::InvalidParameter { .. })
     ));
+    Ok(())
+}
+
+/// Against `½ uᵢᵀ A⁻¹ uⱼ`, with each `uᵢ` from differences of the whole covariance.
+#[test]
+fn the_information_is_its_formula() -> Result<()> {
+    use gp_models::faer::Mat;
+    use gp_models::linalg::{Cholesky, product};
+
+    let (x, y) = data(23, 5, 0);
+    let builder = Gp::builder().raw_inputs().raw_outcomes();
+    let mut evidence = builder.evidence(&Observations::new(&x, &y)?)?;
+    let start = evidence.params().clone();
+    let covariance = |index: usize, step: f64| {
+        let (mut params, mut flat) = (start.clone(), start.flat());
+        flat[index] += step;
+        params.set_flat(&flat);
+        params.kernel.matrix(&x, &x).unwrap()
+            + Mat::from_fn(23, 23, |i, j| flat[6] * f64::from(i == j))
+    };
+    let solved = |mut right: Mat<f64>| {
+        let (factor, _) = Cholesky::of(covariance(0, 0.0).as_ref()).unwrap();
+        factor.solve_lower_matrix(right.as_mut());
+        factor.solve_upper_matrix(right.as_mut());
+        right
+    };
+    let (alpha, ones) = (solved(Mat::from_fn(23, 1, |i, _| y[i])), Mat::<f64>::ones(23, 1));
+    let slope = |i| product((covariance(i, 1e-6) - covariance(i, -1e-6)).as_ref(), alpha.as_ref());
+    let want = |i, j| match (i, j) {
+        (5, 5) => solved(ones.clone()).sum(),
+        _ => product(slope(i).transpose(), solved(slope(j)).as_ref())[(0, 0)] / 8e-12,
+    };
+    let got = evidence.log_likelihood_and_information(&mut [0.0; 7])?.1.unwrap();
+    for i in 0..7 {
+        let row: Vec<_> = (0..7).map(|j| want(i, j)).collect();
+        assert_close(got.col_as_slice(i), &row, 1e-6, 1e-6);
+    }
+    Ok(())
+}
+
+#[test]
+fn scoring_reaches_the_optimum_of_lbfgs_in_fewer_evaluations() -> Result<()> {
+    let lbfgs = Gp::builder().fit_options(Fit::default().optimizer(Lbfgs::default()));
+    for (n, d, seed) in [(40, 3, 0), (90, 6, 1), (150, 20, 2)] {
+        let (x, y) = data(n, d, seed);
+        let (scored, plain) = (SingleTaskGp::fit(&x, &y)?, lbfgs.clone().fit(&x, &y)?);
+        assert_close(&[scored.log_posterior()], &[plain.log_posterior()], 1e-3, 0.0);
+        assert_eq!(scored.report().termination, Termination::Converged);
+        assert!(scored.report().evaluations < plain.report().evaluations);
+    }
+    Ok(())
+}
+
+#[test]
+fn scoring_hands_over_where_there_is_no_curvature() -> Result<()> {
+    let (x, y) = data(20, 2, 0);
+    let warped = Gp::builder().input_transform(Warp::new());
+    let scoring = warped.clone().fit_options(Fit::default().optimizer(Scoring::default()));
+    assert_eq!(scoring.fit(&x, &y)?.params().flat(), warped.fit(&x, &y)?.params().flat());
     Ok(())
 }

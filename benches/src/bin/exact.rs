@@ -32,7 +32,28 @@ fn main() -> Result<()> {
             })?;
         }
     }
+    untuned(comparison)?;
     within_the_library(comparison)
+}
+
+/// Sizes that nothing was tuned to, under the targets of any other fit and operation.
+fn untuned(comparison: &mut Comparison) -> Result<()> {
+    for (n, d) in [17, 333, 2500].into_iter().flat_map(|n| [1, 13, 300].map(|d| (n, d))) {
+        let name = |work| format!("untuned/{work}/{n}x{d}");
+        comparison.case(&name("objective"), 3.0, |case| objective(case, &Data::train(n, d)))?;
+        comparison.case(&name("predict_1"), 3.0, |case| predict(case, n, d, 1))?;
+        comparison.case(&name("predict_501"), 3.0, |case| predict(case, n, d, 501))?;
+        if n < 1000 {
+            comparison.case(&name("default_fit"), 10.0, |case| default_fit(case, n, d))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether peers that loop over, or store, all `n² d` differences are worth their minutes and
+/// gigabytes. Past this size BoTorch, which uses GEMM, is far ahead of them.
+fn is_narrow(data: &Data) -> bool {
+    data.x.len().pow(2) * data.x[0].len() <= 100_000_000
 }
 
 fn matern(d: usize) -> Scale<Matern52> {
@@ -61,10 +82,13 @@ fn evaluation<T: Real>(
 fn objective(case: &mut Case<'_>, data: &Data) -> Result<()> {
     let d = data.x[0].len();
     case.ours(evaluation::<f64>(matern(d), data)?)?;
-    #[cfg(feature = "rust-peers")]
-    benches::rust_peers::objective(case, data, lengthscale(d))?;
     let arguments = json!({"x": data.x, "y": data.y, "lengthscale": lengthscale(d)});
     case.python("BoTorch", "exact.botorch_objective", &arguments)?;
+    if !is_narrow(data) {
+        return Ok(());
+    }
+    #[cfg(feature = "rust-peers")]
+    benches::rust_peers::objective(case, data, lengthscale(d))?;
     case.python("scikit-learn", "exact.sklearn_objective", &arguments)?;
     case.python("tinygp", "exact.tinygp_objective", &arguments)
 }
@@ -74,6 +98,7 @@ fn default_fit(case: &mut Case<'_>, n: usize, d: usize) -> Result<()> {
     let gp = case.ours(|| SingleTaskGp::fit(&data.x, &data.y))?;
     let error = test.rmse(gp.predict(&test.x)?.mean());
     case.note(format!("log posterior {:.2}, RMSE {error:.4}", gp.log_posterior()));
+    case.note(format!("{} evaluations", gp.report().evaluations));
     #[cfg(feature = "rust-peers")]
     benches::rust_peers::fit(case, &data, &test)?;
     case.python("BoTorch", "exact.botorch_fit", &data.with_test(&test))?;

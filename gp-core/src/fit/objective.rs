@@ -1,3 +1,5 @@
+use faer::Mat;
+
 use super::coordinates::{Axis, axes};
 use super::{Fit, FitReport};
 use crate::params::{Coordinate, Named, Params, Path};
@@ -19,6 +21,16 @@ pub trait Objective {
 
     /// Returns the value at `theta` and overwrites `gradient`. An error leaves the objective usable.
     fn value_and_gradient(&mut self, theta: &[f64], gradient: &mut [f64]) -> Result<f64>;
+
+    /// [`Self::value_and_gradient`], with a positive semi-definite stand-in for the Hessian if
+    /// there is one. [`Scoring`](super::Scoring) steps by it.
+    fn value_and_curvature(
+        &mut self,
+        theta: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<(f64, Option<Mat<f64>>)> {
+        Ok((self.value_and_gradient(theta, gradient)?, None))
+    }
 
     /// A random point to restart from: uniform where bounded, else near the start.
     fn restart(&self, rng: &mut Rng) -> Vec<f64> {
@@ -53,6 +65,15 @@ pub trait Evidence {
     /// The log likelihood at the current parameters. Adds its derivatives by their natural values
     /// to `gradient`, which is in flat order.
     fn log_likelihood(&mut self, gradient: &mut [f64]) -> Result<f64>;
+
+    /// [`Self::log_likelihood`], with the information about the natural values if the engine has
+    /// it: a positive semi-definite stand-in for minus the Hessian.
+    fn log_likelihood_and_information(
+        &mut self,
+        gradient: &mut [f64],
+    ) -> Result<(f64, Option<Mat<f64>>)> {
+        Ok((self.log_likelihood(gradient)?, None))
+    }
 
     /// See [`Objective::resolution`].
     fn resolution(&self) -> f64 {
@@ -123,6 +144,33 @@ impl<E: Evidence> LogPosterior<E> {
     pub fn into_evidence(self) -> E {
         self.evidence
     }
+
+    /// What turns the log posterior into the objective.
+    fn factor(&self) -> f64 {
+        -1.0 / self.evidence.observations().max(1) as f64
+    }
+
+    /// Adds the priors to a log likelihood and its gradient, and takes both to the coordinates.
+    fn finish(&mut self, log_likelihood: f64, gradient: &mut [f64]) -> Result<f64> {
+        Error::check_size("gradient", "entries", self.axes.len(), gradient.len())?;
+        let log_posterior =
+            log_likelihood + self.evidence.params().add_log_prior(&mut self.natural_gradient);
+        for ((out, axis), slope) in gradient.iter_mut().zip(&self.axes).zip(&self.slopes) {
+            *out = self.factor() * slope * self.natural_gradient[axis.position];
+        }
+        Error::check_computed("log posterior", &[log_posterior])?;
+        Error::check_computed("gradient of the log posterior", gradient)?;
+        Ok(self.factor() * log_posterior)
+    }
+
+    /// The derivatives of the log prior by the coordinates, at `theta`.
+    fn prior_slopes(&mut self, theta: &[f64]) -> Result<Vec<f64>> {
+        self.move_to(theta)?;
+        let mut natural = vec![0.0; self.natural.len()];
+        self.evidence.params().add_log_prior(&mut natural);
+        let chain = |(axis, slope): (&Axis, &f64)| slope * natural[axis.position];
+        Ok(self.axes.iter().zip(&self.slopes).map(chain).collect())
+    }
 }
 
 impl<E: Evidence> Objective for LogPosterior<E> {
@@ -140,18 +188,35 @@ impl<E: Evidence> Objective for LogPosterior<E> {
     }
 
     fn value_and_gradient(&mut self, theta: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        Error::check_size("gradient", "entries", self.axes.len(), gradient.len())?;
         self.move_to(theta)?;
         self.natural_gradient.fill(0.0);
-        let log_posterior = self.evidence.log_likelihood(&mut self.natural_gradient)?
-            + self.evidence.params().add_log_prior(&mut self.natural_gradient);
-        let factor = -1.0 / self.evidence.observations().max(1) as f64;
-        for ((out, axis), slope) in gradient.iter_mut().zip(&self.axes).zip(&self.slopes) {
-            *out = factor * slope * self.natural_gradient[axis.position];
-        }
-        Error::check_computed("log posterior", &[log_posterior])?;
-        Error::check_computed("gradient of the log posterior", gradient)?;
-        Ok(factor * log_posterior)
+        let log_likelihood = self.evidence.log_likelihood(&mut self.natural_gradient)?;
+        self.finish(log_likelihood, gradient)
+    }
+
+    /// The engine's information, plus each prior's own curvature where that is positive. One
+    /// difference of the priors' slopes gives them all.
+    fn value_and_curvature(
+        &mut self,
+        theta: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<(f64, Option<Mat<f64>>)> {
+        const STEP: f64 = 1e-4;
+        let beside = self.prior_slopes(&theta.iter().map(|at| at + STEP).collect::<Vec<_>>())?;
+        let here = self.prior_slopes(theta)?;
+        self.natural_gradient.fill(0.0);
+        let (log_likelihood, information) =
+            self.evidence.log_likelihood_and_information(&mut self.natural_gradient)?;
+        let value = self.finish(log_likelihood, gradient)?;
+        let (Self { axes, slopes, .. }, factor) = (&*self, self.factor());
+        let in_coordinates = |information: Mat<f64>| {
+            Mat::from_fn(axes.len(), axes.len(), |i, j| {
+                let prior = if i == j { ((here[i] - beside[i]) / STEP).max(0.0) } else { 0.0 };
+                let own = slopes[i] * information[(axes[i].position, axes[j].position)] * slopes[j];
+                -factor * (own + prior)
+            })
+        };
+        Ok((value, information.map(in_coordinates)))
     }
 
     /// Draws from the priors. A parameter without one moves a random step from its start, unless

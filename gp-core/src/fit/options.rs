@@ -3,7 +3,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Adam, FitReport, Lbfgs, Objective, Termination};
+use faer::Mat;
+
+use super::{Adam, FitReport, Lbfgs, Objective, Scoring, Termination};
 use crate::random::seeded;
 use crate::{Error, Result};
 
@@ -15,6 +17,8 @@ const RESCUE_RUNS: usize = 4;
 pub enum Optimizer {
     /// Quasi-Newton steps inside the bounds; keeps the best point seen.
     Lbfgs(Lbfgs),
+    /// Newton steps on the objective's curvature; keeps the best point seen.
+    Scoring(Scoring),
     /// A fixed number of first-order steps; keeps the last.
     Adam(Adam),
 }
@@ -28,6 +32,12 @@ impl Default for Optimizer {
 impl From<Lbfgs> for Optimizer {
     fn from(method: Lbfgs) -> Self {
         Self::Lbfgs(method)
+    }
+}
+
+impl From<Scoring> for Optimizer {
+    fn from(method: Scoring) -> Self {
+        Self::Scoring(method)
     }
 }
 
@@ -83,15 +93,15 @@ impl fmt::Debug for Fit {
 }
 
 impl Fit {
-    /// Uses this method instead of the default [`Lbfgs`].
+    /// Uses this method instead of the model's own, which for most is [`Lbfgs`].
     pub fn optimizer(self, optimizer: impl Into<Optimizer>) -> Self {
         Self { optimizer: optimizer.into(), chose_optimizer: true, ..self }
     }
 
-    /// Uses this method unless [`Self::optimizer`] chose one: a model's own default, which a caller
-    /// who only adds a callback does not lose.
+    /// Uses this method unless one was chosen before: a model's own default, which a caller who
+    /// only adds a callback does not lose.
     pub fn default_optimizer(self, optimizer: impl Into<Optimizer>) -> Self {
-        if self.chose_optimizer { self } else { Self { optimizer: optimizer.into(), ..self } }
+        if self.chose_optimizer { self } else { self.optimizer(optimizer) }
     }
 
     /// Runs this many more times, from draws of the priors, and keeps the best. The default is 0.
@@ -140,6 +150,7 @@ impl Fit {
     pub fn minimize(&self, objective: &mut dyn Objective) -> Result<(Vec<f64>, FitReport)> {
         match &self.optimizer {
             Optimizer::Lbfgs(method) => method.check()?,
+            Optimizer::Scoring(method) => method.check()?,
             Optimizer::Adam(method) => method.check()?,
         }
         let (bounds, mut start) = (objective.bounds(), objective.start());
@@ -156,6 +167,7 @@ impl Fit {
             search.clamp(&mut start);
             let run = match &self.optimizer {
                 Optimizer::Lbfgs(method) => method.run(&mut search, start),
+                Optimizer::Scoring(method) => method.run(&mut search, start),
                 Optimizer::Adam(method) => method.run(&mut search, start),
             };
             let planned = search.report.runs <= self.restarts;
@@ -224,7 +236,26 @@ impl Search<'_> {
     }
 
     pub(super) fn evaluate(&mut self, theta: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let value = self.objective.value_and_gradient(theta, gradient).and_then(|value| {
+        let value = self.objective.value_and_gradient(theta, gradient);
+        self.count(value, gradient)
+    }
+
+    /// [`Self::evaluate`], with the curvature if there is a usable one.
+    pub(super) fn evaluate_curved(
+        &mut self,
+        theta: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<(f64, Option<Mat<f64>>)> {
+        let (value, curvature) = match self.objective.value_and_curvature(theta, gradient) {
+            Ok((value, curvature)) => (Ok(value), curvature),
+            Err(error) => (Err(error), None),
+        };
+        let square = curvature.filter(|matrix| matrix.shape() == (theta.len(), theta.len()));
+        Ok((self.count(value, gradient)?, square))
+    }
+
+    fn count(&mut self, value: Result<f64>, gradient: &[f64]) -> Result<f64> {
+        let value = value.and_then(|value| {
             Error::check_computed("objective", &[value])?;
             Error::check_computed("gradient", gradient).map(|()| value)
         });

@@ -1,6 +1,6 @@
-use faer::MatRef;
+use faer::{Mat, MatRef};
 use gp_core::covariance::Workspace;
-use gp_core::fit::{Evidence, Fit, LogPosterior};
+use gp_core::fit::{Evidence, Fit, LogPosterior, Scoring};
 use gp_core::kernel::{Gradient, Kernel};
 use gp_core::likelihood::Likelihood;
 use gp_core::linalg::{Buffer, Cholesky, contiguous, contiguous_mut};
@@ -54,8 +54,10 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> ExactEvidence<K, M, L, T> {
 
     /// Maximises the log posterior from the current parameters, and returns the model there.
     pub fn fit(self, fit: &Fit) -> Result<Gp<K, M, L, T>> {
+        let scoring =
+            self.gp.suits_scoring().then(|| fit.clone().default_optimizer(Scoring::default()));
         let mut objective = LogPosterior::new(self)?;
-        let report = objective.fit(fit)?;
+        let report = objective.fit(scoring.as_ref().unwrap_or(fit))?;
         let mut gp = objective.into_evidence().into_model()?;
         gp.report = report;
         gp.report.all_noise = gp.explains_nothing();
@@ -89,11 +91,31 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Evidence for ExactEvidence<K, M
     }
 
     fn log_likelihood(&mut self, gradient: &mut [f64]) -> Result<f64> {
+        self.solve()?;
+        self.differentiate(gradient)
+    }
+
+    fn log_likelihood_and_information(
+        &mut self,
+        gradient: &mut [f64],
+    ) -> Result<(f64, Option<Mat<f64>>)> {
+        self.solve()?;
+        let information = self.gp.information();
+        Ok((self.differentiate(gradient)?, information))
+    }
+}
+
+impl<K: Kernel, M: Mean, L: Likelihood, T: Real> ExactEvidence<K, M, L, T> {
+    fn solve(&mut self) -> Result<()> {
+        self.gp.solve(&mut self.buffers.workspace)?;
+        refuse_indefinite(&self.gp.factor, self.gp.jitter())
+    }
+
+    /// The log likelihood of the solved model; adds its derivatives to `gradient`.
+    fn differentiate(&mut self, gradient: &mut [f64]) -> Result<f64> {
         Error::check_size("gradient", "entries", self.gp.params.count(), gradient.len())?;
         let Buffers { spare, workspace, by_noise, by_mean, by_diagonal, by_inputs } =
             &mut self.buffers;
-        self.gp.solve(workspace)?;
-        refuse_indefinite(&self.gp.factor, self.gp.jitter())?;
         let log_likelihood = self.gp.log_likelihood();
 
         let Gp { params, data, covariance, points, factor, solution, .. } = &mut self.gp;

@@ -12,6 +12,7 @@ mod builder;
 mod condition;
 mod data;
 mod evidence;
+mod information;
 mod joint;
 mod marginals;
 mod outputs;

@@ -81,20 +81,22 @@ pub(super) fn pull_back<T: Real, const DISTANCE: bool>(
     weights: &[T],
     mut out: FeatureAdjoint<'_, T>,
 ) {
+    // Four sums at a time hide an addition's latency: of four columns, or else of four features.
     vectorize!(simd => {
         let mut column = 0;
         while column + 4 <= tile.span.columns {
-            pull_back_columns::<_, _, DISTANCE, 4>(simd, tile, column, weights, &mut out);
+            pull_back_columns::<_, _, DISTANCE, 4, 1>(simd, tile, column, weights, &mut out);
             column += 4;
         }
         for column in column..tile.span.columns {
-            pull_back_columns::<_, _, DISTANCE, 1>(simd, tile, column, weights, &mut out);
+            pull_back_columns::<_, _, DISTANCE, 1, 4>(simd, tile, column, weights, &mut out);
         }
     })
 }
 
+/// Takes `C` columns from `column` on, `F` features at a time.
 #[inline(always)]
-fn pull_back_columns<T: Real, S: Simd, const DISTANCE: bool, const C: usize>(
+fn pull_back_columns<T: Real, S: Simd, const DISTANCE: bool, const C: usize, const F: usize>(
     simd: S,
     tile: Pairs<'_, T>,
     column: usize,
@@ -102,54 +104,72 @@ fn pull_back_columns<T: Real, S: Simd, const DISTANCE: bool, const C: usize>(
     out: &mut FeatureAdjoint<'_, T>,
 ) {
     let (lanes, span, width) = (Lanes::<T, S>::COUNT, tile.span, tile.a.width());
-    let whole = span.rows - span.rows % lanes;
-    let (mut bodies, mut tails) = ([weights; C], [Lanes::zero(simd); C]);
+    let (whole, zero) = (span.rows - span.rows % lanes, Lanes::zero(simd));
+    let (mut bodies, mut tails) = ([weights; C], [zero; C]);
     for c in 0..C {
         let (body, tail) = weights[(column + c) * span.rows..][..span.rows].split_at(whole);
         (bodies[c], tails[c]) = (body, Lanes::load(simd, tail));
     }
-    for (j, (a, b)) in tile.a.each().zip(tile.b.each()).enumerate() {
-        let (a, a_tail) = a[span.first_row..].split_at(whole);
-        let mut others = [Lanes::zero(simd); C];
-        for c in 0..C {
-            others[c] = Lanes::splat(simd, b[span.first_column + column + c]);
+    for first in (0..width).step_by(F) {
+        let (mut features, mut others) = ([weights; F], [[zero; C]; F]);
+        for f in 0..F {
+            // Past the last feature it is taken again, and its sums are dropped.
+            let j = (first + f).min(width - 1);
+            features[f] = &tile.a.feature(j)[span.first_row..][..whole + lanes];
+            let b = &tile.b.feature(j)[span.first_column + column..][..C];
+            for c in 0..C {
+                others[f][c] = Lanes::splat(simd, b[c]);
+            }
         }
-        // `terms` sums the weighted terms, and `slopes` their derivatives by `b` up to a factor.
-        let (mut terms, mut slopes) = ([Lanes::zero(simd); C], [Lanes::zero(simd); C]);
-        macro_rules! sweep {
-            (|$c:ident, $weighted:ident, $other:ident| $body:expr) => {{
-                let mut row = 0;
+        macro_rules! sums {
+            (|$sum:ident, $weighted:ident, $other:ident| $next:expr) => {{
+                let (mut sums, mut row) = ([[zero; C]; F], 0);
                 while row + lanes <= whole {
-                    let a = Lanes::load(simd, &a[row..row + lanes]);
-                    for $c in 0..C {
-                        let weight = Lanes::load(simd, &bodies[$c][row..row + lanes]);
-                        let ($weighted, $other) = factors::<T, S, DISTANCE>(weight, a, others[$c]);
-                        $body;
+                    for f in 0..F {
+                        let a = Lanes::load(simd, &features[f][..whole][row..row + lanes]);
+                        for c in 0..C {
+                            let weight = Lanes::load(simd, &bodies[c][row..row + lanes]);
+                            let ($sum, ($weighted, $other)) =
+                                (sums[f][c], factors::<T, S, DISTANCE>(weight, a, others[f][c]));
+                            sums[f][c] = $next;
+                        }
                     }
                     row += lanes;
                 }
                 if whole < span.rows {
-                    let a = Lanes::load(simd, &a_tail[..lanes]);
-                    for $c in 0..C {
-                        let ($weighted, $other) =
-                            factors::<T, S, DISTANCE>(tails[$c], a, others[$c]);
-                        $body;
+                    for f in 0..F {
+                        let a = Lanes::load(simd, &features[f][whole..]);
+                        for c in 0..C {
+                            let ($sum, ($weighted, $other)) =
+                                (sums[f][c], factors::<T, S, DISTANCE>(tails[c], a, others[f][c]));
+                            sums[f][c] = $next;
+                        }
                     }
                 }
+                sums
             }};
         }
-        if let Some(total) = out.terms.get_mut(j) {
-            sweep!(|c, weighted, other| terms[c] = weighted.mul_add(other, terms[c]));
-            for c in 1..C {
-                terms[0] += terms[c];
+        if !out.terms.is_empty() {
+            let mut terms = sums!(|sum, weighted, other| weighted.mul_add(other, sum));
+            for f in 0..F {
+                for c in 1..C {
+                    terms[f][0] += terms[f][c];
+                }
+                if let Some(total) = out.terms.get_mut(first + f) {
+                    *total += terms[f][0].sum();
+                }
             }
-            *total += terms[0].sum();
         }
         if !out.by_point.is_empty() {
-            sweep!(|c, weighted, _other| slopes[c] += weighted);
+            let slopes = sums!(|sum, weighted, _other| sum + weighted);
+            let factor = T::of(if DISTANCE { -2.0 } else { 1.0 });
             for c in 0..C {
-                let factor = T::of(if DISTANCE { -2.0 } else { 1.0 });
-                out.by_point[(column + c) * width + j] += factor * slopes[c].sum();
+                let point = &mut out.by_point[(column + c) * width..][..width];
+                for f in 0..F {
+                    if let Some(slope) = point.get_mut(first + f) {
+                        *slope += factor * slopes[f][c].sum();
+                    }
+                }
             }
         }
     }
