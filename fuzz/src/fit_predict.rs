@@ -1,6 +1,8 @@
 //! Any numbers, in any shape, give finite answers or an error.
 #![no_main]
 
+use std::ops::ControlFlow;
+
 use arbitrary::Arbitrary;
 use gp_models::Result;
 use gp_models::posterior::Sampler;
@@ -33,6 +35,10 @@ enum Kind {
     Single,
     Mixed,
     MultiTask,
+    Additive,
+    Robust,
+    Kronecker,
+    Variational,
 }
 
 #[derive(Arbitrary, Debug)]
@@ -59,7 +65,10 @@ fn configure<B: Configure>(builder: B, [inputs, outcomes]: [u8; 2]) -> B {
         3 => builder.outcome_transform(OutcomeTransform::power(-0.5)),
         _ => builder.outcome_transform(OutcomeTransform::bilog()),
     };
-    builder.fit_options(Fit::default().optimizer(Lbfgs { max_iterations: 8, ..Lbfgs::default() }))
+    builder.fit_options(Fit::default().on_progress(|progress| match progress.iterations {
+        ..8 => ControlFlow::Continue(()),
+        _ => ControlFlow::Break(()),
+    }))
 }
 
 fn exercise(
@@ -107,5 +116,9 @@ libfuzzer_sys::fuzz_target!(|case: Case| {
         Kind::Single => exercise(Gp::builder().precision::<f32>(), &case),
         Kind::Mixed => exercise(Mixed::new([1]).builder(), &case),
         Kind::MultiTask => exercise(MultiTask::new(1).builder(), &case),
+        Kind::Additive => exercise(Additive::new().second_order().builder(), &case),
+        Kind::Robust => exercise(RobustGp::builder(), &case),
+        Kind::Kronecker => exercise(KroneckerMultiTask::new().builder(), &case),
+        Kind::Variational => exercise(VariationalGp::builder().inducing_count(4), &case),
     };
 });

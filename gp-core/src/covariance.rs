@@ -13,6 +13,7 @@ use crate::{Real, Result, threads};
 /// The largest tile; a few of them fit the second-level cache.
 const TILE_ROWS: usize = 256;
 const TILE_COLUMNS: usize = 48;
+const CACHED_ENTRIES: usize = 1 << 15;
 /// Roughly the operations that one covariance costs, for deciding on threads.
 const ENTRY_FLOPS: f64 = 150.0;
 
@@ -261,9 +262,11 @@ impl<T: Real, B: Tiles<T>> Covariance<B, T> {
         stride: usize,
     ) {
         let share = x.len.div_ceil(Plan::new(x, x, false).threads).max(1);
+        // Every column reads all of a tile's rows, which must stay in the cache.
+        let step = (CACHED_ENTRIES / x.width.max(1)).clamp(32, TILE_ROWS) / 16 * 16;
         threads::map(out.chunks_mut(share * stride).enumerate(), |(part, out)| {
             let scratch = &mut Scratch::default();
-            for (row, weights) in (0..).step_by(TILE_ROWS).zip(weights.chunks(TILE_ROWS)) {
+            for (row, weights) in (0..).step_by(step).zip(weights.chunks(step)) {
                 for (i, out) in (part * share..).zip(out.chunks_mut(stride)) {
                     let rows = row..row + weights.len();
                     let tile = Tile::grid(&x.prepared, rows, &x.prepared, i..i + 1);

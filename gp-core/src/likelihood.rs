@@ -22,6 +22,10 @@ pub struct Observed<'a> {
 }
 
 /// Independent Gaussian noise with a variance for each row.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not Gaussian noise, which an exact model needs",
+    note = "classes, counts and heavy tails need `VariationalGp::builder()`"
+)]
 pub trait Likelihood: Params + Clone + Send + Sync {
     /// Whether the noise depends on the kernel's variance at each row.
     const READS_DIAGONAL: bool = false;

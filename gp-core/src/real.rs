@@ -6,6 +6,7 @@ use crate::linalg::Routines;
 /// The precision of a model's covariances and factors: `f64` or `f32`.
 ///
 /// Data, hyperparameters and results are `f64` either way.
+#[diagnostic::on_unimplemented(message = "a model computes in `f64` or `f32`, not in `{Self}`")]
 pub trait Real:
     num_traits::Float + faer::traits::RealField + Routines + Sum + Display + 'static
 {

@@ -3,6 +3,8 @@
 //! Splits depend on the size of the job and of the pool alone, never on scheduling, so results
 //! repeat bit for bit. Without the `parallel` feature everything runs on the calling thread.
 
+use std::sync::Mutex;
+
 #[cfg(feature = "parallel")]
 use rayon::prelude::*;
 
@@ -51,10 +53,9 @@ pub fn join<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
-    #[cfg(feature = "parallel")]
-    return rayon::join(a, b);
-    #[cfg(not(feature = "parallel"))]
-    (a(), b())
+    let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
+    run_both(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
+    first.zip(second).expect("both jobs ran")
 }
 
 /// Maps independent, sizeable jobs over the pool, keeping their order.
@@ -62,12 +63,7 @@ pub fn map<I: Send, O: Send>(
     items: impl IntoIterator<Item = I>,
     job: impl Fn(I) -> O + Send + Sync,
 ) -> Vec<O> {
-    let items: Vec<I> = items.into_iter().collect();
-    #[cfg(feature = "parallel")]
-    if items.len() > 1 && available() > 1 {
-        return items.into_par_iter().map(job).collect();
-    }
-    items.into_iter().map(job).collect()
+    map_sized(f64::INFINITY, items, job)
 }
 
 /// [`map`] for jobs that may be too small for threads: `flops` is the work of all together.
@@ -76,5 +72,27 @@ pub fn map_sized<I: Send, O: Send>(
     items: impl IntoIterator<Item = I>,
     job: impl Fn(I) -> O + Send + Sync,
 ) -> Vec<O> {
-    if for_work(flops) > 1 { map(items, job) } else { items.into_iter().map(job).collect() }
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    run_each(flops, slots.len(), &|index| {
+        let (item, result) = &mut *slots[index].lock().expect("a slot has one user");
+        *result = item.take().map(&job);
+    });
+    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
+}
+
+// These two take their jobs as `dyn`, so that rayon is compiled once and not for every closure.
+
+fn run_both(a: &mut (dyn FnMut() + Send), b: &mut (dyn FnMut() + Send)) {
+    #[cfg(feature = "parallel")]
+    rayon::join(a, b);
+    #[cfg(not(feature = "parallel"))]
+    let ((), ()) = (a(), b());
+}
+
+fn run_each(flops: f64, count: usize, job: &(dyn Fn(usize) + Sync)) {
+    match count > 1 && for_work(flops) > 1 {
+        #[cfg(feature = "parallel")]
+        true => (0..count).into_par_iter().for_each(job),
+        _ => (0..count).for_each(job),
+    }
 }

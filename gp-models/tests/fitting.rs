@@ -261,7 +261,7 @@ fn the_report_says_when_all_is_noise() -> Result<()> {
     let ((x, y), rng): (_, &mut Rng) = (data(80, 2, 0), &mut seeded(3));
     assert!(!SingleTaskGp::fit(&x, &y)?.report().all_noise);
     let gp = SingleTaskGp::fit(&x, (0..80).map(|_| normal(rng)).collect::<Vec<_>>())?;
-    assert!(gp.report().all_noise && gp.to_string().contains("as noise"));
+    assert!(gp.report().all_noise && gp.to_string().contains("as noise"), "{gp}");
     Ok(())
 }
 

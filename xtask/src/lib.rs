@@ -2,6 +2,7 @@
 
 pub mod ci;
 pub mod compare;
+#[cfg(feature = "conformance")]
 pub mod conformance;
 pub mod fuzz;
 pub mod install;

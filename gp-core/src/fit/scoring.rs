@@ -15,6 +15,8 @@ const STALE_STEP: f64 = 0.5;
 /// The share of each slope that is added to its curvature. The information lacks the term that
 /// logarithms give the Hessian, and without it steps far from the optimum overshoot.
 const DAMPING: f64 = 0.7;
+/// So short a last step is taken without an evaluation to confirm it.
+const TRUSTED_STEP: f64 = 0.05;
 const MOST_BACKTRACKS: usize = 6;
 
 /// Fisher scoring inside the bounds: Newton steps on [`Objective::value_and_curvature`].
@@ -28,7 +30,7 @@ const MOST_BACKTRACKS: usize = 6;
 pub struct Scoring {
     /// The most steps before it hands over; 40.
     pub max_iterations: usize,
-    /// Stops when a step promises to lower the value by less; 1e-7.
+    /// The last step is the first that promises to lower the value by less; 2e-6.
     pub tolerance: f64,
     /// The method that it hands over to.
     pub then: Lbfgs,
@@ -36,7 +38,7 @@ pub struct Scoring {
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { max_iterations: 40, tolerance: 1e-7, then: Lbfgs::default() }
+        Self { max_iterations: 40, tolerance: 2e-6, then: Lbfgs::default() }
     }
 }
 
@@ -83,6 +85,9 @@ impl Scoring {
             if !(promise >= 0.0) {
                 break;
             } else if promise <= self.tolerance.max(rounding) {
+                if longest(&step) <= TRUSTED_STEP {
+                    here.theta = moved(&here.theta, &step, &search.bounds);
+                }
                 return here.end(Termination::Converged);
             }
             let shortening = (reach / longest(&step)).min(1.0);
@@ -138,15 +143,19 @@ fn newton_step(here: &Point, curvature: &Mat<f64>, bounds: &[(f64, f64)]) -> Opt
     Some(step)
 }
 
+/// `theta + step`. A step to a bound ends on it, whatever the rounding of their difference.
+fn moved(theta: &[f64], step: &[f64], bounds: &[(f64, f64)]) -> Vec<f64> {
+    let each = |((theta, step), &(lower, upper)): ((&f64, &f64), &(f64, f64))| {
+        let bound = [lower, upper].into_iter().find(|bound| bound - theta == *step);
+        bound.unwrap_or((theta + step).clamp(lower, upper))
+    };
+    theta.iter().zip(step).zip(bounds).map(each).collect()
+}
+
 /// A lower point along `step`, which is shortened to end there.
 fn descend(search: &mut Search<'_>, here: &Point, step: &mut [f64]) -> Option<Point> {
     for _ in 0..=MOST_BACKTRACKS {
-        // A step to a bound must end on it, whatever the rounding of their difference.
-        let moved = |((theta, step), &(lower, upper)): ((&f64, &f64), &(f64, f64))| {
-            let bound = [lower, upper].into_iter().find(|bound| bound - theta == *step);
-            bound.unwrap_or((theta + step).clamp(lower, upper))
-        };
-        let theta = here.theta.iter().zip(&*step).zip(&search.bounds).map(moved).collect();
+        let theta = moved(&here.theta, step, &search.bounds);
         let rise = match Point::at(search, theta, longest(step) > STALE_STEP) {
             Ok(next) if next.value < here.value => return Some(next),
             Ok(next) => next.value - here.value,

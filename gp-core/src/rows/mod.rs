@@ -126,6 +126,10 @@ impl Number for f32 {
 }
 
 /// One row of a table: an array, vector or slice of numbers, or a single number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a row of `f64` or `f32` numbers",
+    note = "write integers, category codes and task numbers too, as floats: `2.0`"
+)]
 pub trait Row: Sized {
     #[doc(hidden)]
     const WIDTH: Option<usize> = None;

@@ -185,8 +185,10 @@ fn weigh<'a, T: Real>(
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
     /// Whether the model does no better than independent draws around the outcomes' mean: it
-    /// leaves nearly all their variance as noise, or its likelihood is no higher.
+    /// leaves nearly all their variance as noise, or its likelihood is higher only by chance.
     pub(crate) fn explains_nothing(&self) -> bool {
+        /// What fitting a kernel to pure noise commonly adds to the log likelihood.
+        const CHANCE: f64 = 2.0;
         let (z, n) = (&self.data.z, self.data.len() as f64);
         let mean = z.iter().sum::<f64>() / n;
         let variance = z.iter().map(|z| (z - mean).powi(2)).sum::<f64>() / n;
@@ -200,6 +202,6 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         let independent = -n * (0.5 * variance.ln() + LN_SQRT_TAU + 0.5);
         n >= 8.0
             && variance > 0.0
-            && (unexplained > 0.85 * variance || self.log_likelihood() < independent)
+            && (unexplained > 0.85 * variance || self.log_likelihood() < independent + CHANCE)
     }
 }

@@ -10,6 +10,10 @@ use crate::posterior::{Posterior, Tracked};
 /// A distribution over functions from `d` inputs to `m` outputs. Predicting never changes it.
 ///
 /// Implement this; call [`Predict`], which takes any kind of rows.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a fitted model",
+    note = "a builder becomes one through `.fit(x, y)?`"
+)]
 pub trait Model: Send + Sync {
     /// The number of columns in a query.
     fn input_width(&self) -> usize;
