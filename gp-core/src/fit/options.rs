@@ -109,6 +109,13 @@ impl Fit {
         Self { restarts, ..self }
     }
 
+    /// This fit with `planned` more restarts, for a model whose [`Objective::restart`] follows a
+    /// plan of its own; `None` if the caller chose the method.
+    pub fn with_planned_restarts(&self, planned: usize) -> Option<Self> {
+        (!self.chose_optimizer)
+            .then(|| self.clone().restarts(self.restarts.saturating_add(planned)))
+    }
+
     /// Seeds the restarts. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }

@@ -115,7 +115,7 @@ impl<R: KernelRecipe, M: Mean, L: Likelihood, T: Real> Builder for GpBuilder<R, 
 
     fn fit_to(self, data: &Observations<'_>) -> Result<Self::Model> {
         let fit = self.setup.fit.clone();
-        self.evidence(data)?.fit(&fit)
+        R::maximize(self.evidence(data)?, &fit)
     }
 
     fn build_on(self, data: &Observations<'_>) -> Result<Self::Model> {

@@ -1,10 +1,14 @@
-use gp_core::Result;
+use gp_core::fit::Fit;
 use gp_core::kernel::{Kernel, Rbf, assert_widths_agree};
+use gp_core::likelihood::Likelihood;
+use gp_core::mean::Mean;
 use gp_core::prior::LogNormal;
 use gp_core::rows::Rows;
+use gp_core::{Real, Result};
 
 use super::{Model, Observations};
 use crate::dataset::SupervisedDataset;
+use crate::exact::{ExactEvidence, Gp};
 
 /// An unfitted model: options that become a [`Model`] once they meet data.
 pub trait Builder: Sized {
@@ -61,6 +65,14 @@ pub trait KernelRecipe {
     /// therefore gives one range.
     fn comparable_columns(&self) -> Vec<Vec<usize>> {
         Vec::new()
+    }
+
+    /// Fits an exact model of this recipe's kernel. One with many maxima may search among them.
+    fn maximize<M: Mean, L: Likelihood, T: Real>(
+        evidence: ExactEvidence<Self::Kernel, M, L, T>,
+        fit: &Fit,
+    ) -> Result<Gp<Self::Kernel, M, L, T>> {
+        evidence.fit(fit)
     }
 }
 
