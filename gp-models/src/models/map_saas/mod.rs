@@ -1,14 +1,17 @@
 //! Models with the MAP form of the SAAS prior, for many columns of which few matter.
 
+mod search;
+
+use gp_core::fit::{Evidence, Fit};
 use gp_core::kernel::{SaasTerm, SumOf, TAU_PRIOR};
 use gp_core::likelihood::{Likelihood, Noise};
 use gp_core::mean::{ConstantMean, Mean};
-use gp_core::params::Param;
+use gp_core::params::{Named, Param};
 use gp_core::prior::{Gamma, Normal, Prior};
 use gp_core::random::seeded;
 use gp_core::{Error, Real, Result, threads};
 
-use crate::exact::{Gp, GpBuilder};
+use crate::exact::{ExactEvidence, Gp, GpBuilder};
 use crate::mixture::MixtureModel;
 use crate::model::{Builder, Configure, KernelRecipe, Observations, Setup};
 
@@ -23,6 +26,9 @@ pub type EnsembleMapSaasGp = MixtureModel<MapSaasGp>;
 /// hundreds of columns of which few matter, when sampling the hyperparameters takes too long.
 ///
 /// The mean lies in `[-10, 10]` with the prior `Normal(0, 1)`; the noise is [`Self::noise`].
+///
+/// The posterior has many maxima, so a fit searches among them, at the cost of two to four climbs.
+/// [Choosing an optimiser](Fit::optimizer) makes it one climb.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -71,6 +77,13 @@ impl KernelRecipe for MapSaas {
             Some(tau) => SaasTerm::fixed_tau(width, tau),
             None => SaasTerm::learned_tau(width),
         })
+    }
+
+    fn maximize<M: Mean, L: Likelihood, T: Real>(
+        evidence: ExactEvidence<Self::Kernel, M, L, T>,
+        fit: &Fit,
+    ) -> Result<Gp<Self::Kernel, M, L, T>> {
+        search::maximize(evidence, 1, fit)
     }
 }
 
@@ -147,6 +160,7 @@ macro_rules! tau_options {
 ///
 /// The mean is that of [`MapSaas`], and the noise that of [`Gp::builder`].
 /// [`KernelRecipe::kernel_for`] gives the kernel alone, to compose or to put on some columns.
+/// A fit searches as that of [`MapSaas`] does, at the cost of up to seven climbs.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -175,11 +189,21 @@ impl KernelRecipe for AdditiveMapSaas {
     fn kernel_for(self, width: usize) -> Result<Self::Kernel> {
         Ok(SumOf::new(self.0.values()?.into_iter().map(|tau| SaasTerm::fixed_tau(width, tau))))
     }
+
+    fn maximize<M: Mean, L: Likelihood, T: Real>(
+        evidence: ExactEvidence<Self::Kernel, M, L, T>,
+        fit: &Fit,
+    ) -> Result<Gp<Self::Kernel, M, L, T>> {
+        let terms = evidence.params().kernel.parts.len();
+        search::maximize(evidence, terms, fit)
+    }
 }
 
-/// The equal-weight mixture of one [`MapSaas`] model for each fixed `tau`, fitted in parallel.
+/// The equal-weight mixture of one [`MapSaas`] model for each fixed `tau`.
 /// Choose it as a cheap stand-in for the fully Bayesian SAAS model: where the members disagree
 /// about which columns matter, the variance grows.
+///
+/// The member with the middle `tau` searches among the maxima, and the others climb from its best.
 ///
 /// ```
 /// use gp_models::prelude::*;
@@ -236,8 +260,19 @@ impl<M: Mean, L: Likelihood, T: Real> Builder for EnsembleMapSaasBuilder<M, L, T
     type Model = MixtureModel<Gp<SaasTerm, M, L, T>>;
 
     fn fit_to(self, data: &Observations<'_>) -> Result<Self::Model> {
-        let members = threads::map(self.members()?, |member| member.fit_to(data));
-        MixtureModel::new(members.into_iter().collect::<Result<_>>()?)
+        let (fit, taus) = (self.member.setup.fit.clone(), self.taus.clone().values()?);
+        let mut order: Vec<_> = (0..taus.len()).collect();
+        order.sort_by(|&a, &b| taus[a].total_cmp(&taus[b]));
+        let (middle, mut others) = (order[(taus.len() - 1) / 2], self.members()?);
+        let leader = others.remove(middle).fit_to(data)?;
+        let followers = threads::map(others, |member| {
+            let mut evidence = member.evidence(data)?;
+            evidence.params_mut().set_flat(&leader.params().flat());
+            evidence.fit(&fit)
+        });
+        let mut members = followers.into_iter().collect::<Result<Vec<_>>>()?;
+        members.insert(middle, leader);
+        MixtureModel::new(members)
     }
 
     fn build_on(self, data: &Observations<'_>) -> Result<Self::Model> {
