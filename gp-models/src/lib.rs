@@ -47,4 +47,8 @@ pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, tran
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/components.md")]
 #[doc = include_str!("../../docs/embedding.md")]
+#[doc = include_str!("../../docs/fully-bayesian.md")]
+#[doc = include_str!("../../docs/multi-task.md")]
+#[doc = include_str!("../../docs/robust.md")]
+#[doc = include_str!("../../docs/structured-models.md")]
 struct Manual;

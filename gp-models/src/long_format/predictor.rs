@@ -2,7 +2,7 @@ use gp_core::rows::check_indices;
 use gp_core::{Error, Result};
 
 use super::{LongFormat, TaskLayout};
-use crate::model::{Differentiable, Marginal, Predictor, check_point};
+use crate::model::{Differentiable, Marginal, Predictor, check_gradient_lengths, check_point};
 
 /// The [`Predictor`] of a [`LongFormat`] model. A point without a task column is of the selected
 /// output; one with that column names its own task.
@@ -70,8 +70,7 @@ impl<P: Predictor> Predictor for TaskPredictor<'_, P> {
         if self.lengthen(x)? {
             return self.inner.with_gradients(&self.row, mean_gradient, variance_gradient);
         }
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let [by_mean, by_variance] = &mut self.gradients;
         let marginal = self.inner.with_gradients(&self.row, by_mean, by_variance);
         for (j, &place) in self.layout.places.iter().enumerate() {

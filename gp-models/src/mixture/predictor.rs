@@ -1,7 +1,7 @@
 use gp_core::{Error, Result};
 
 use super::{MixtureModel, pool};
-use crate::model::{Differentiable, Marginal, Model, Predictor};
+use crate::model::{Differentiable, Marginal, Model, Predictor, check_gradient_lengths};
 
 /// The [`Predictor`] of a [`MixtureModel`]: the mixture's moments, from one predictor a member.
 pub struct MixturePredictor<P> {
@@ -47,8 +47,7 @@ impl<P: Predictor> Predictor for MixturePredictor<P> {
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
         let Self { members, by_mean, by_variance } = self;
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         by_mean.resize(x.len(), 0.0);
         by_variance.resize(x.len(), 0.0);
         mean_gradient.fill(0.0);

@@ -9,7 +9,8 @@ use gp_core::{Error, Result};
 
 use super::LinearGp;
 use crate::model::{
-    Differentiable, Marginal, Model, ObservationNoise, Prediction, Predictor, Query, check_point,
+    Differentiable, Marginal, Model, ObservationNoise, Prediction, Predictor, Query,
+    check_gradient_lengths, check_point,
 };
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
@@ -174,7 +175,7 @@ impl LinearPredictor<'_> {
 
 impl Predictor for LinearPredictor<'_> {
     fn at(&mut self, x: &[f64]) -> Result<Marginal> {
-        self.moments(x).map(|Moments { mean, variance, .. }| Marginal { mean, variance })
+        self.moments(x).map(Marginal::from)
     }
 
     fn with_gradients(
@@ -183,8 +184,7 @@ impl Predictor for LinearPredictor<'_> {
         mean_gradient: &mut [f64],
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let moments = self.moments(x)?;
         let Self { gp: LinearGp { params, slopes, .. }, trace, root } = self;
         mean_gradient.copy_from_slice(params.input.pull_back(trace, &slopes.mean, &mut []));
