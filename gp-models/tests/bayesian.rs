@@ -16,7 +16,10 @@ use gp_models::posterior::Sampler;
 use gp_models::prelude::*;
 use gp_models::prior::Shifted;
 use gp_models::random::{normal, seeded};
-use gp_models::testing::{Domain, check_contract, check_fantasies, check_kernel, check_kernel_on};
+use gp_models::testing::{
+    Domain, HardInput, Layout, check_contract, check_fantasies, check_hard_inputs, check_kernel,
+    check_kernel_on,
+};
 use gp_models::{Error, Result};
 
 #[track_caller]
@@ -283,6 +286,7 @@ fn multi_task_models_warp_features_and_keep_priors_for_absent_tasks() -> Result<
 
     let (gp, query) = (builder.sampler(brief()).fit(&x, &y)?, points(4, 2, 2));
     check_contract(&gp, &query, &[0, 1], &Observations::new(&new_x, &new_y)?);
+    gp_models::testing::check_gradients(&gp, &new_x, &[0, 1]);
     let plan = FantasyPlan::sampled(2, Sampler::Sobol(0));
     check_fantasies(&gp, &query[..2], &plan, &query[2..], &[0, 1]);
     check_fantasies(&gp, &new_x[..2], &plan, &new_x[2..], &[0, 1]);
@@ -343,6 +347,31 @@ fn hard_inputs() -> Result<()> {
     assert_close(builder.clone().fit(&u, [0.1; 12])?.predict(query)?.mean(), &[0.1; 3], 0.01, 0.0);
     assert_close(builder.fit([0.3], [5.0])?.predict([0.3])?.mean(), &[5.0], 0.5, 0.0);
     Ok(())
+}
+
+#[test]
+fn the_shared_hard_inputs() {
+    use HardInput::*;
+    fn check<B: MemberBuilder<Model: 'static> + Clone>(
+        builder: BayesianBuilder<B>,
+        layout: Layout,
+        excluded: &[HardInput],
+    ) {
+        // Rounding sends a chain elsewhere, and its mean has Monte Carlo error, so what must agree
+        // closely is checked at given parameters.
+        let close = [InputUnits, OutcomeUnits, SinglePrecision, RowOrder, ConstantOutcome, OneRow];
+        check_hard_inputs(|data| builder.clone().build_on(data), layout, &close);
+        // Known noise is raised to 1e-4, so it is never zero.
+        let others = HardInput::all_but(&[&close[..], excluded, &[KnownNoiseOfZero]].concat());
+        let builder = builder.sampler(brief().samples(16).thinning(2).max_tree_depth(5));
+        check_hard_inputs(|data| builder.clone().fit_to(data), layout, &others);
+    }
+    let layout = Layout::default();
+    check(BayesianMatern::new().builder(), layout, &[]);
+    check(BayesianSaas::new().builder(), layout, &[]);
+    check(BayesianMultiTask::new(0).builder(), Layout { leading: |_| vec![70.0], ..layout }, &[]);
+    // These compare with a sine, which a line cannot follow.
+    check(BayesianLinear::new().builder(), layout, &[ManyColumns, ConstantColumn, RepeatedRows]);
 }
 
 #[test]

@@ -9,7 +9,10 @@ use gp_models::fit::LogPosterior;
 use gp_models::kernel::Index;
 use gp_models::prelude::*;
 use gp_models::prior::Lkj;
-use gp_models::testing::{check_conditioning, check_contract, check_gradients, check_model};
+use gp_models::testing::{
+    HardInput, Layout, check_conditioning, check_contract, check_gradients, check_hard_inputs,
+    check_model,
+};
 use gp_models::transform::Phase;
 
 type Table = Vec<Vec<f64>>;
@@ -322,11 +325,68 @@ fn branches_are_tested_before_the_transforms() {
 }
 
 #[test]
+fn branches_survive_transforms_that_change_the_shape() {
+    let ((x, y), (query, _)) = (branching(20, 0), branching(60, 1));
+    let normalized = || rules().builder().input_transform(Normalize::new());
+    let want = normalized().build(&x, &y).unwrap().predict(&query).unwrap();
+    let twice = Perturbation::new([[0.0; 3]; 2]).unwrap();
+    let got = normalized().input_transform(twice).build(&x, &y).unwrap().predict(&query).unwrap();
+    let doubled: Vec<_> = want.mean().iter().flat_map(|&mean| [mean; 2]).collect();
+    assert_close(got.mean(), &doubled, 1e-10, 0.0);
+
+    let (wide, filter) = (with_tasks(x), || FilterFeatures::new([0, 1, 2]));
+    assert_refused(normalized().input_transform(filter()).build(&wide, &y), "parent column 0");
+    assert!(rules().builder().input_transform(filter()).build(&wide, &y).is_ok());
+}
+
+#[test]
+fn hard_inputs_on_tasks() {
+    let (all, tasks) = (&HardInput::all_but(&[]), || MultiTask::new(0).all_tasks([3, 70]));
+    let layout = Layout { leading: |_| vec![70.0], ..Layout::default() };
+    check_hard_inputs(|data| tasks().builder().fit_to(data), layout, all);
+    let lcem = || tasks().task_kernel(EmbeddedTasks::default()).builder();
+    check_hard_inputs(|data| lcem().fit_to(data), layout, all);
+}
+
+#[test]
+fn hard_inputs_on_different_features() {
+    let fit = |data: &Observations<'_>| {
+        let (width, task) = (data.x().ncols(), || data.outputs(0, 1));
+        Heterogeneous::new([Vec::from_iter(0..width)], width).fit_to(&[task()])
+    };
+    check_hard_inputs(fit, Layout::default(), &HardInput::all_but(&[]));
+}
+
+#[test]
+fn hard_inputs_on_contexts() {
+    let (all, layout) = (&HardInput::all_but(&[]), Layout::default());
+    let one = |data: &Observations<'_>| Contexts::new([Vec::from_iter(0..data.x().ncols())]);
+    check_hard_inputs(|data| Sac::new(one(data)).builder().fit_to(data), layout, all);
+    check_hard_inputs(|data| Lcea::new(one(data)).builder().fit_to(data), layout, all);
+}
+
+#[test]
+fn hard_inputs_on_branches() {
+    let all = &HardInput::all_but(&[]);
+    let model = |width| Hierarchical::new([Rule::new(0, 10, Vec::from_iter(1..width))]);
+    let layout = Layout { leading: |_| vec![10.0], ..Layout::default() };
+    check_hard_inputs(|data| model(data.x().ncols()).builder().fit_to(data), layout, all);
+    let tasks = |width: usize| model(width - 1).multi_task(MultiTask::new(0));
+    let layout = Layout { leading: |_| vec![70.0, 10.0], ..layout };
+    check_hard_inputs(|data| tasks(data.x().ncols()).fit_to(data), layout, all);
+}
+
+#[test]
 fn a_parameter_has_one_range_in_all_contexts() {
     let (x, y) = ([[0.0, 2.0], [1.0, 4.0]], [0.0, 1.0]);
     let gp = Lcea::new(Contexts::new([[0], [1]])).builder().build(x, y).unwrap();
     let seen = gp.params().input.transform([[3.0, 3.0]], Phase::Prediction).unwrap();
     assert_eq!([seen[(0, 0)], seen[(0, 1)]], [0.75, 0.75]);
+
+    let tasks = MultiTask::new(1).builder().kernel(Sac::new(Contexts::new([[0], [1]])));
+    let gp = tasks.build([[0.0, 7.0, 2.0], [1.0, 8.0, 4.0]], y).unwrap();
+    let seen = gp.params().input.transform([[3.0, 7.0, 3.0]], Phase::Prediction).unwrap();
+    assert_eq!([seen[(0, 0)], seen[(0, 2)]], [0.75, 0.75]);
 }
 
 /// Replaces each number of a saved model in turn; loading and predicting may fail, but not panic.

@@ -10,7 +10,7 @@ use gp_models::Result;
 use gp_models::fit::{Evidence, LogPosterior, Termination};
 use gp_models::prelude::*;
 use gp_models::robust::{ExpansionScore, SparseEvidence, SparseParam};
-use gp_models::testing::check_contract;
+use gp_models::testing::{HardInput, Layout, check_contract, check_hard_inputs};
 
 const PLANTED: [usize; 4] = [5, 14, 22, 37];
 
@@ -117,6 +117,13 @@ fn the_extra_variance_stays_with_its_training_row() -> Result<()> {
     let refitted = RobustGp::from(gp.gp().refit(&Fit::default())?);
     assert!(refitted.support() == PLANTED && refitted.log_posterior() >= gp.log_posterior() - 1e-9);
     Ok(())
+}
+
+#[test]
+fn hard_inputs() {
+    // Of two exact outcomes at one row, the model distrusts one instead of averaging them.
+    let all = &HardInput::all_but(&[HardInput::KnownNoiseOfZero]);
+    check_hard_inputs(|data| RobustGp::builder().fit_to(data), Layout::default(), all);
 }
 
 #[test]

@@ -5,8 +5,9 @@ mod common;
 use std::fmt::Debug;
 
 use common::{assert_close, outcomes, points};
+use gp_models::mixture::MixtureModel;
 use gp_models::prelude::*;
-use gp_models::testing::check_contract;
+use gp_models::testing::{HardInput, Layout, check_contract, check_hard_inputs};
 use gp_models::{Error, Result};
 
 /// Two continuous columns, a code of three levels that also serves as a fidelity, and a fidelity.
@@ -304,5 +305,98 @@ fn saas_finds_two_columns_among_a_hundred() -> Result<()> {
     let y: Vec<_> = x.iter().map(|x| (3.0 * x[0]).sin() + x[1]).collect();
     let gp = MapSaas::new().builder().fit(&x[..120], &y[..120])?;
     assert_close(gp.predict(&x[120..])?.mean(), &y[120..], 0.05, 0.0);
+    Ok(())
+}
+
+#[test]
+fn hard_inputs_on_categories_and_fidelities() {
+    let all = &HardInput::all_but(&[]);
+    let codes = Layout { leading: |_| vec![3.0], ..Layout::default() };
+    check_hard_inputs(|data| Mixed::new([0]).builder().fit_to(data), codes, all);
+    let half = Layout { leading: |_| vec![0.5], ..Layout::default() };
+    let model = || MultiFidelity::new([0]);
+    check_hard_inputs(|data| model().separable().builder().fit_to(data), half, all);
+    // The truncated kernel's Gamma priors keep every lengthscale short, so no column is switched off.
+    let few_columns = &HardInput::all_but(&[HardInput::ManyColumns]);
+    check_hard_inputs(|data| model().builder().fit_to(data), half, few_columns);
+}
+
+#[test]
+fn hard_inputs_on_the_additive_model() {
+    let all = &HardInput::all_but(&[]);
+    check_hard_inputs(|data| Additive::new().builder().fit_to(data), Layout::default(), all);
+}
+
+#[test]
+fn hard_inputs_on_the_saas_models() {
+    let (all, layout) = (&HardInput::all_but(&[]), Layout::default());
+    check_hard_inputs(|data| MapSaas::new().builder().fit_to(data), layout, all);
+    check_hard_inputs(|data| EnsembleMapSaas::new().builder().fit_to(data), layout, all);
+    check_hard_inputs(
+        |data| AdditiveMapSaas::new().tau_count(2).builder().fit_to(data),
+        layout,
+        all,
+    );
+}
+
+#[test]
+fn the_saas_search_escapes_maxima_that_one_climb_ends_on() -> Result<()> {
+    let (one_climb, mut gains) = (Fit::default().optimizer(Lbfgs::default()), Vec::new());
+    for seed in 0..8 {
+        let (x, y) = common::data(50, 30, seed);
+        let climbed = MapSaas::new().builder().fit_options(one_climb.clone()).fit(&x, &y)?;
+        let searched = MapSaas::new().builder().fit(&x, &y)?;
+        assert_eq!((climbed.report().runs, searched.report().runs), (1, 8));
+        gains.push(searched.log_posterior() - climbed.log_posterior());
+    }
+    assert!(
+        gains.iter().all(|&gain| gain > -1e-3) && gains.iter().any(|&gain| gain > 1.0),
+        "{gains:?}"
+    );
+
+    let (x, y) = common::data(20, 5, 0);
+    let stop = Fit::default().on_progress(|_| std::ops::ControlFlow::Break(()));
+    assert_eq!(MapSaas::new().builder().fit_options(stop).fit(&x, &y)?.report().iterations, 1);
+    let builder = EnsembleMapSaas::new().taus([5.0, 0.01, 0.3]).builder();
+    let gp = builder.clone().fit(&x, &y)?;
+    assert_eq!(gp.taus(), [5.0, 0.01, 0.3]);
+    for (member, alone) in gp.members().iter().zip(builder.members()?) {
+        let alone = alone.fit_options(one_climb.clone()).fit(&x, &y)?;
+        assert!(member.log_posterior() > alone.log_posterior() - 1e-2);
+    }
+    Ok(())
+}
+
+#[test]
+fn inducing_points_of_an_additive_kernel_may_leave_the_cube() -> Result<()> {
+    let (x, y) = ([0.0, 0.4, 1.0], [0.0, 1.0, 0.5]);
+    let builder = VariationalGp::builder().kernel(Additive::new()).bounds([(0.2, 0.8)]);
+    assert!(builder.build(x, y)?.predict([1.5])?.variance()[0] > 0.0);
+    Ok(())
+}
+
+#[test]
+fn a_mixtures_noisy_moments_follow_a_nonlinear_transform() -> Result<()> {
+    let ((x, y), (query, _)) = (data(10, 0), data(3, 1));
+    let quiet = Gp::builder().outcome_transform(OutcomeTransform::log()).build(&x, &y)?;
+    let loud = quiet.with_params(|params| params.set("likelihood.noise", &[0.8]))?;
+    let gp = MixtureModel::new(vec![quiet, loud])?;
+    let (p, joint) = (gp.predict(&query)?, gp.posterior_with(&query, &Query::noisy())?);
+    assert_close(p.noisy_mean(), &joint.mean()?, 0.0, 1e-10);
+    assert_close(p.noisy_variance(), &joint.variance()?, 0.0, 1e-10);
+    assert!(p.noisy_mean()[0] > 1.1 * p.mean()[0]);
+    Ok(())
+}
+
+#[test]
+fn a_saved_mixture_holds_shared_data_once() -> Result<()> {
+    let ((x, y), (query, _)) = (data(8, 0), data(3, 1));
+    let member = |y: &[f64]| Gp::builder().build(&x, y);
+    let gp = MixtureModel::new(vec![member(&y)?, member(&y)?, member(&[0.5; 8])?])?;
+    let text = gp.to_json()?;
+    for shared in [format!("{:?}", x[0]), format!("{y:?}")] {
+        assert_eq!(text.matches(&shared.replace(' ', "")).count(), 1);
+    }
+    assert_eq!(MixtureModel::<Gp>::from_json(&text)?.predict(&query)?, gp.predict(&query)?);
     Ok(())
 }
