@@ -7,7 +7,7 @@ use crate::linalg::Scratch;
 use crate::params::{Param, ParamVec, Params};
 use crate::prior::{NoPrior, Prior};
 use crate::scalar::Scalar;
-use crate::simd::Lanes;
+use crate::simd::Vectors;
 use crate::{Real, Result, vectorize};
 
 /// `exp(-(1/d) Σⱼ [xⱼ ≠ x'ⱼ] / lengthscaleⱼ)` on `d` columns of unordered category codes.
@@ -82,6 +82,9 @@ struct Mismatch<T> {
 #[derive(Clone, Default)]
 pub struct BoundCategorical<T>(Vec<Mismatch<T>>);
 
+/// Each step of a product or a sum waits for the last, and four vectors in step fill that wait.
+type Wide<T, S> = Vectors<T, S, 4>;
+
 impl<T: Real> Tiles<T> for BoundCategorical<T> {
     type Points = Features<T>;
 
@@ -102,14 +105,14 @@ impl<T: Real> Tiles<T> for BoundCategorical<T> {
             return out.fill(T::of(1.0));
         }
         vectorize!(simd => {
-            let (lanes, zero) = (Lanes::<T, _>::count(simd), Lanes::<T, _>::zero(simd));
+            let (lanes, zero) = (Wide::<T, _>::count(simd), Wide::<T, _>::zero(simd));
             let negligible = zero.constant(T::RESOLUTION * T::RESOLUTION);
             for (column, out) in tile.columns().zip(out.chunks_mut(tile.span.rows)) {
                 for (row, out) in tile.rows().step_by(lanes).zip(out.chunks_mut(lanes)) {
                     let mut k = zero.constant(1.0);
                     for ((a, b), mismatch) in tile.a.each().zip(tile.b.each()).zip(&self.0) {
-                        let gap = Lanes::load(simd, &a[row..row + lanes]) - Lanes::splat(simd, b[column]);
-                        k = zero.if_less(gap.abs(), k * Lanes::splat(simd, mismatch.factor), k);
+                        let gap = Wide::load(simd, &a[row..]) - Wide::splat(simd, b[column]);
+                        k = zero.if_less(gap.abs(), k * Wide::splat(simd, mismatch.factor), k);
                     }
                     k.if_less(negligible, zero, k).store(out);
                 }
@@ -141,12 +144,12 @@ impl<T: Real> Tiles<T> for BoundCategorical<T> {
 fn sum_where_different<T: Real>(tile: Tile<'_, Features<T>>, j: usize, entries: &[T]) -> f64 {
     let (a, b) = (&tile.a.feature(j)[tile.span.first_row..], &tile.b.feature(j)[tile.columns()]);
     vectorize!(simd => {
-        let (lanes, zero) = (Lanes::<T, _>::count(simd), Lanes::<T, _>::zero(simd));
+        let (lanes, zero) = (Wide::<T, _>::count(simd), Wide::<T, _>::zero(simd));
         let mut sum = zero;
         for (&b, entries) in b.iter().zip(entries.chunks(tile.span.rows)) {
-            for (a, entries) in a.chunks_exact(lanes).zip(entries.chunks(lanes)) {
-                let gap = Lanes::load(simd, a) - Lanes::splat(simd, b);
-                sum += zero.if_less(gap.abs(), Lanes::load(simd, entries), zero);
+            for (a, entries) in a.chunks(lanes).zip(entries.chunks(lanes)) {
+                let gap = Wide::load(simd, a) - Wide::splat(simd, b);
+                sum += zero.if_less(gap.abs(), Wide::load(simd, entries), zero);
             }
         }
         sum.sum().widen()
