@@ -90,6 +90,42 @@ fn a_predictor_never_allocates() -> Result<()> {
     Ok(())
 }
 
+fn structured_predictors_never_allocate() -> Result<()> {
+    fn check<B: Builder<Model: Differentiable>>(builder: B) -> Result<()> {
+        // The last column serves as a task, a category, a fidelity or a parent.
+        let (mut x, y) = data(40, 4, 0);
+        x.iter_mut().for_each(|x| x[3] = x[3].round());
+        let gp = builder.build(&x, &y)?;
+        let (mut predictor, [mut by_mean, mut by_variance]) = (gp.predictor(), [[0.0; 4]; 2]);
+        let (usage, ()) = measure(|| {
+            for width in [gp.input_width(), 4] {
+                let (by_mean, by_variance) = (&mut by_mean[..width], &mut by_variance[..width]);
+                for x in &x[..6] {
+                    predictor.at(&x[..width])?;
+                    predictor.with_gradients(&x[..width], by_mean, by_variance)?;
+                }
+            }
+            Ok(())
+        })?;
+        assert_eq!(usage.calls, 0, "{}", std::any::type_name::<B>());
+        Ok(())
+    }
+    check(Mixed::new([3]).builder())?;
+    check(MultiFidelity::new([3]).builder())?;
+    check(Additive::new().second_order().builder())?;
+    check(Lcea::new(Contexts::new([[0, 1], [2, 3]])).builder())?;
+    check(Hierarchical::new([Rule::new(3, 0, [0]), Rule::new(3, 1, [1])]).builder())?;
+    check(MultiTask::new(3).builder())?;
+    check(RobustGp::builder())?;
+    check(EnsembleMapSaas::new().builder())?;
+    #[cfg(feature = "nuts")]
+    {
+        check(BayesianLinear::new().builder())?;
+        check(BayesianMultiTask::new(3).builder())?;
+    }
+    Ok(())
+}
+
 fn a_repeated_objective_allocates_only_packing_buffers() -> Result<()> {
     for (n, d, packs) in [(50, 6, false), (300, 10, false), (600, 3, false), (100, 120, true)] {
         let (x, y) = data(n, d, 0);
@@ -158,6 +194,7 @@ fn a_long_query_streams() -> Result<()> {
 #[test]
 fn memory() -> Result<()> {
     a_predictor_never_allocates()?;
+    structured_predictors_never_allocate()?;
     a_path_never_allocates()?;
     a_repeated_objective_allocates_only_packing_buffers()?;
     transforms_and_several_outputs_add_no_allocation()?;
