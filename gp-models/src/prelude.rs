@@ -20,8 +20,8 @@ pub use gp_core::prior::{
 pub use gp_core::rows::Flat;
 pub use gp_core::scalar::Scalar;
 pub use gp_core::transform::{
-    AppendFeatures, FilterFeatures, InputStep, LearnedImputation, Log10, Normalize,
-    OneHotToNumeric, OutcomeTransform, Perturbation, Round, Standardize, Warp,
+    AppendFeatures, EncodeCategories, FilterFeatures, InputStep, Interactions, LearnedImputation,
+    Log10, Normalize, OneHotToNumeric, OutcomeTransform, Perturbation, Round, Standardize, Warp,
 };
 
 #[cfg(feature = "nuts")]

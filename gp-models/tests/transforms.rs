@@ -76,6 +76,9 @@ fn pullbacks_equal_finite_differences() -> Result<()> {
         Round::new().integers([1]).approximate(0.3).into(),
         OneHotToNumeric::new([(0, 2)]).into(),
         FilterFeatures::new([2, 0]).into(),
+        Interactions::new().into(),
+        Interactions::new().on([2, 0]).into(),
+        Perturbation::new(points(3, 3, 2))?.into(),
         AppendFeatures::new(shifts)?.into(),
         AppendFeatures::from_fn(2, 1, features).into(),
         Perturbation::new(shifts)?.on([2, 0]).bounds([(0.1, 0.9); 3]).into(),
@@ -128,6 +131,81 @@ fn the_warp_is_flat_outside_its_range_and_finite_at_extreme_concentrations() -> 
         assert_eq!([by_x[0], by_x[4]], [0.0; 2]);
         assert!(by_x.iter().chain(&by_params).all(|slope| slope.is_finite()));
     }
+    Ok(())
+}
+
+#[test]
+fn products_and_encodings_widen_the_rows() -> Result<()> {
+    let (x, y) = ([[2.0, 1.0, 5.0], [3.0, 2.0, 7.0], [0.0, 0.0, 1.0]], [1.0, 2.0, 0.0]);
+    let first = |step: InputTransform| -> Result<Vec<f64>> {
+        Ok(flat(learn(step, x)?.transform(&x[..1], Phase::Prediction)?.as_ref()))
+    };
+    assert_eq!(first(Interactions::new().into())?, [2.0, 1.0, 5.0, 2.0, 10.0, 5.0]);
+    assert_eq!(first(Interactions::new().on([2, 0]).into())?, [2.0, 1.0, 5.0, 10.0]);
+    let table = [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6], [0.7, 0.8]];
+    let encode = EncodeCategories::new().one_hot(1, 3).descriptors(0, table)?;
+    assert_eq!(first(encode.clone().into())?, [0.5, 0.6, 0.0, 1.0, 0.0, 5.0]);
+
+    let builder =
+        Gp::builder().input_transform(encode).input_transform(Interactions::new().on([0, 5]));
+    let gp = builder.input_transform(Normalize::new()).build(x, y)?;
+    let query = [[1.0, 2.0, 4.0], [3.0, 0.0, 2.0]];
+    check_contract(&gp, query, &[2], &Observations::new(&query, &[0.5, 1.5])?);
+    for code in [3.0, 0.5, -1.0] {
+        let unknown = gp.predict([query[0], [1.0, code, 4.0]]);
+        assert!(matches!(unknown, Err(Error::Domain { argument: "x", row: 1, column: 1, .. })));
+    }
+    // Training rows that already hold the products make the queries narrower.
+    let in_queries = Interactions::new().phases([Phase::Prediction]);
+    assert_eq!(learn(in_queries, x)?.query_width(), 2);
+    Ok(())
+}
+
+#[test]
+fn streaming_equals_transforming_at_once() -> Result<()> {
+    for width in [1, 13, 300] {
+        let (x, shifts) = (points(9000 / width, width, 0), points(2, width, 1));
+        let steps: Vec<InputTransform> = vec![
+            Perturbation::new(&shifts)?.into(),
+            Log10::new().into(),
+            Normalize::new().into(),
+            Warp::new().concentrations(vec![0.7; width], vec![1.6; width]).into(),
+        ];
+        let (mut values, mut out) = (x.concat(), Vec::new());
+        for count in 0..=steps.len() {
+            let chain = InputTransforms::learn(steps[..count].to_vec(), matrix(&x).as_ref())?;
+            let got = chain.transform_into(&values, Phase::Prediction, &mut out)?;
+            assert_eq!(got, chain.transform(&x, Phase::Prediction)?);
+            if count == 1 {
+                assert_eq!(got[(3, width - 1)], x[1][width - 1] + shifts[1][width - 1]);
+            }
+        }
+        let (chain, last) = (InputTransforms::learn(steps, matrix(&x).as_ref())?, x.len() - 1);
+        values[last * width] = -2.0;
+        let error = chain.transform_into(&values, Phase::Prediction, &mut out);
+        assert!(matches!(error, Err(Error::Domain { row, column: 0, .. }) if row == last));
+        values[last * width] = f64::NAN;
+        let error = chain.transform_into(&values, Phase::Prediction, &mut out);
+        assert!(matches!(error, Err(Error::NotFinite { row, column: 0, .. }) if row == last));
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_too_many_to_hold_are_an_error() -> Result<()> {
+    let chain = learn(Perturbation::new(vec![0.0; 1 << 20])?, [0.0, 1.0])?;
+    let rows = chain.transform(vec![0.5; 1 << 20], Phase::Prediction);
+    assert!(matches!(rows, Err(Error::TooLarge { .. })));
+    Ok(())
+}
+
+#[test]
+fn given_statistics_change_only_the_chosen_outputs() -> Result<()> {
+    let (x, y) = (mat![[0.0]], mat![[5.0, 5.0]]);
+    let step = OutcomeTransform::standardize_with(&[(1.0, 2.0), (3.0, 4.0)]).on([1]);
+    let chain = OutcomeTransforms::learn(vec![step], x.as_ref(), y.as_ref())?;
+    let again = chain.relearned(x.as_ref(), y.as_ref())?;
+    assert_eq!(again.apply(x.as_ref(), y.as_ref(), None)?.0, mat![[5.0, 0.5]]);
     Ok(())
 }
 
@@ -243,6 +321,10 @@ fn invalid_input_steps_are_refused() -> Result<()> {
         OneHotToNumeric::new([(2, 2)]).into(),
         OneHotToNumeric::new([(1, usize::MAX)]).phases([Phase::Prediction]),
         OneHotToNumeric::new([(1, 1 << 30)]).phases([Phase::Prediction]),
+        EncodeCategories::new().into(),
+        EncodeCategories::new().one_hot(2, 0).into(),
+        EncodeCategories::new().one_hot(2, 2).one_hot(2, 3).into(),
+        Interactions::new().on([0, 3]).into(),
         FilterFeatures::new([0, 3]).into(),
         AppendFeatures::from_fn(0, 1, |_, _| {}).into(),
         AppendFeatures::new([[0.0; 3]])?.into(),

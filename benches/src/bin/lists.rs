@@ -4,7 +4,7 @@ use anyhow::Result;
 use benches::{Comparison, Data};
 use gp_models::faer::MatRef;
 use gp_models::prelude::*;
-use gp_models::transform::{InputTransform, InputTransforms, OutcomeTransforms, Phase, Trace};
+use gp_models::transform::{InputTransform, InputTransforms, OutcomeTransforms, Phase};
 use serde_json::json;
 
 fn main() -> Result<()> {
@@ -151,8 +151,9 @@ fn input_transforms(comparison: &mut Comparison, rows: usize, width: usize) -> R
     let table = MatRef::from_row_major_slice(&values, rows, width);
     for (name, step) in steps {
         comparison.case(&format!("input transform {name}, {rows} x {width}"), 3.0, |case| {
-            let (chain, mut trace) = (InputTransforms::learn(vec![step], table)?, Trace::default());
-            case.ours(|| chain.apply(table, Phase::Prediction, &mut trace))?;
+            let (chain, mut out) = (InputTransforms::learn(vec![step], table)?, Vec::new());
+            // Neither side keeps what a derivative would need.
+            case.ours(|| chain.transform_into(&values, Phase::Prediction, &mut out).map(drop))?;
             let arguments = json!({"name": name, "x": x, "shifts": shifts});
             case.python("BoTorch", "lists.input_transform", &arguments)
         })?;

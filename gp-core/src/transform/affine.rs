@@ -1,11 +1,10 @@
 //! Steps that shift and scale each column.
 
-use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::columnwise::{all_finite, is_finite_run, require_finite};
 use super::selection::{Selection, check_interval};
-use super::statistics::{check_statistics, mean_and_deviation, range};
+use super::statistics::{check_statistics, column_ranges, mean_and_deviation, range};
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
 use crate::{Error, Result, vectorize};
@@ -56,17 +55,17 @@ impl Normalize {
         Self { shift: center - 0.5, ..self }
     }
 
-    fn chosen_statistics(&self, x: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
+    fn chosen_statistics(&self, x: Batch<'_>) -> Result<Vec<(f64, f64)>> {
         if !self.shift.is_finite() {
             return Err(Error::option("center", "it must be finite"));
         }
         let mut ranges = origins_and_units(&self.columns, self.bounds.as_deref(), x)?;
         for group in self.groups.iter().filter(|_| self.bounds.is_none()) {
-            crate::rows::check_indices("groups", group, x.ncols())?;
-            let values = group.iter().flat_map(|&j| (0..x.nrows()).map(move |i| x[(i, j)]));
+            crate::rows::check_indices("groups", group, x.width)?;
+            let values = x.rows().flat_map(|row| group.iter().map(|&j| row[j]));
             let (lower, upper) = range(values).unwrap_or((0.0, 1.0));
             check_interval(group[0], (lower, upper))?;
-            let chosen = self.columns.iter(x.ncols()).zip(&mut ranges);
+            let chosen = self.columns.iter(x.width).zip(&mut ranges);
             chosen
                 .filter(|(j, _)| group.contains(j))
                 .for_each(|(_, own)| *own = (lower, upper - lower));
@@ -79,17 +78,19 @@ impl Normalize {
 pub(super) fn origins_and_units(
     columns: &Selection,
     bounds: Option<&[(f64, f64)]>,
-    x: MatRef<'_, f64>,
+    x: Batch<'_>,
 ) -> Result<Vec<(f64, f64)>> {
-    columns.check(x.ncols())?;
-    let in_data = |j| range(x.col(j).iter().copied()).unwrap_or((0.0, 1.0));
+    columns.check(x.width)?;
     let ranges = match bounds {
-        Some(bounds) => columns.pick("bounds", bounds, x.ncols())?,
-        None => columns.iter(x.ncols()).map(in_data).collect(),
+        Some(bounds) => columns.pick("bounds", bounds, x.width)?,
+        None => {
+            let all = column_ranges(x);
+            columns.iter(x.width).map(|j| all[j].unwrap_or((0.0, 1.0))).collect()
+        }
     };
     let measure =
         |(j, (lower, upper))| check_interval(j, (lower, upper)).map(|()| (lower, upper - lower));
-    columns.iter(x.ncols()).zip(ranges).map(measure).collect()
+    columns.iter(x.width).zip(ranges).map(measure).collect()
 }
 
 /// `(x - μ) / σ`, with each column's mean and sample deviation in the training data. A constant
@@ -120,19 +121,21 @@ impl Standardize {
         Self { given: Some(statistics.into()), ..self }
     }
 
-    fn chosen_statistics(&self, x: MatRef<'_, f64>) -> Result<Vec<(f64, f64)>> {
-        self.columns.check(x.ncols())?;
-        let in_data = |j| match mean_and_deviation(x.col(j).iter().copied().collect()) {
+    fn chosen_statistics(&self, x: Batch<'_>) -> Result<Vec<(f64, f64)>> {
+        self.columns.check(x.width)?;
+        let column = |j: usize| x.rows().map(|row| row[j]).collect::<Vec<_>>();
+        let in_data = |j| match mean_and_deviation(&column(j)) {
             (mean, Some(deviation)) => (mean, deviation),
             (_, None) => (0.0, 1.0),
         };
         match &self.given {
-            Some(given) => self.columns.pick("statistics", given, x.ncols()),
-            None => Ok(self.columns.iter(x.ncols()).map(in_data).collect()),
+            Some(given) => self.columns.pick("statistics", given, x.width),
+            None => Ok(self.columns.iter(x.width).map(in_data).collect()),
         }
     }
 }
 
+/// Entries of consecutive rows that are mapped as one run.
 const TILE: usize = 192;
 const FEWEST_IN_TILES: usize = 4 * TILE;
 
@@ -205,10 +208,10 @@ impl Inverse for Affine {
 macro_rules! affine_steps {
     ($($name:ident),*) => {$(
         impl Step for $name {
-            fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+            fn learn(&mut self, x: Batch<'_>) -> Result<()> {
                 let chosen = self.chosen_statistics(x)?;
-                self.learned = Affine(vec![Affine::IDENTITY; x.ncols()]);
-                for (j, pair) in self.columns.iter(x.ncols()).zip(chosen) {
+                self.learned = Affine(vec![Affine::IDENTITY; x.width]);
+                for (j, pair) in self.columns.iter(x.width).zip(chosen) {
                     self.learned.0[j] = pair;
                 }
                 Ok(())

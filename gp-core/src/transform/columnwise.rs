@@ -1,8 +1,11 @@
 //! Vector loops over a run of numbers.
 
 use crate::scalar::Scalar;
-use crate::simd::Lanes;
+use crate::simd::Vectors;
 use crate::{Error, Result, vectorize};
+
+/// Enough vectors to fill the waits of a logarithm or an exponential.
+type Interleaved<S> = Vectors<f64, S, 3>;
 
 /// [`all_finite`] for a caller that is already vector code.
 #[inline(always)]
@@ -38,14 +41,14 @@ pub(super) fn all_positive(values: &[f64]) -> bool {
 
 /// Replaces each by `factor` times its natural logarithm.
 pub(super) fn scaled_logarithms(values: &mut [f64], factor: f64) {
-    vectorize!(simd => for chunk in values.chunks_mut(Lanes::<f64, _>::count(simd)) {
-        (Lanes::load(simd, chunk).ln() * factor).store(chunk);
+    vectorize!(simd => for chunk in values.chunks_mut(Interleaved::count(simd)) {
+        (Interleaved::load(simd, chunk).ln() * factor).store(chunk);
     })
 }
 
 pub(super) fn exponentials(values: &mut [f64]) {
-    vectorize!(simd => for chunk in values.chunks_mut(Lanes::<f64, _>::count(simd)) {
-        Lanes::load(simd, chunk).exp().store(chunk);
+    vectorize!(simd => for chunk in values.chunks_mut(Interleaved::count(simd)) {
+        Interleaved::load(simd, chunk).exp().store(chunk);
     })
 }
 

@@ -53,6 +53,16 @@ impl Groups {
     }
 }
 
+/// The code `value`, found at this row and column, as one of `count` categories.
+pub(super) fn category(value: f64, count: usize, place: (usize, usize)) -> Result<usize> {
+    match value as usize {
+        code if code < count && code as f64 == value => Ok(code),
+        _ => {
+            Err(Error::domain("x", place, value, format!("a whole number from 0 to {}", count - 1)))
+        }
+    }
+}
+
 #[inline(always)]
 fn first_largest(values: &[f64]) -> usize {
     let (mut best, mut largest) = (0, f64::NEG_INFINITY);
@@ -211,13 +221,7 @@ impl Inverse for OneHotToNumeric {
             {
                 match size {
                     None => out[first] = value,
-                    Some(size) if value.fract() == 0.0 && (0.0..size as f64).contains(&value) => {
-                        out[first + value as usize] = 1.0;
-                    }
-                    Some(size) => {
-                        let requirement = format!("a whole number from 0 to {}", size - 1);
-                        return Err(Error::domain("z", (i, j), value, requirement));
-                    }
+                    Some(size) => out[first + category(value, size, (i, j))?] = 1.0,
                 }
             }
         }

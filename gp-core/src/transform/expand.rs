@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::columnwise::{all_finite, check_result, require_finite};
+use super::columnwise::{check_result, is_finite_run, require_finite};
 use super::row_set::RowSet;
 use super::selection::{Selection, check_interval};
 use super::step::{Adjoints, Batch, Step};
 use crate::params::Params;
 use crate::rows::Rows;
-use crate::{Error, Result};
+use crate::simd::Lanes;
+use crate::{Error, Result, vectorize};
 
 /// Follows each query by each of `k` rows of features, such as samples of an environment: query
 /// `i` becomes rows `i k .. (i + 1) k`.
@@ -43,7 +43,7 @@ impl AppendFeatures {
 }
 
 impl Step for AppendFeatures {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+    fn learn(&mut self, x: Batch<'_>) -> Result<()> {
         self.features.learn(x);
         self.features.check("features")
     }
@@ -156,10 +156,27 @@ impl Perturbation {
             _ => moved,
         }
     }
+
+    /// [`Step::apply`] where every column is shifted and none is clamped.
+    fn shift(&self, x: Batch<'_>, out: &mut [f64], room: &mut [f64]) -> Result<()> {
+        let (blocks, mut finite) = (out.chunks_exact_mut(self.set.rows * x.width), true);
+        vectorize!(simd => for (row, copies) in x.rows().zip(blocks) {
+            let (set, lanes) = (self.set.at(row, room), Lanes::<f64, _>::count(simd));
+            for first in (0..row.len()).step_by(lanes) {
+                let (point, len) = (Lanes::load(simd, &row[first..]), lanes.min(row.len() - first));
+                for copy in 0..self.set.rows {
+                    let at = copy * row.len() + first;
+                    (point + Lanes::load(simd, &set[at..])).store(&mut copies[at..at + len]);
+                }
+            }
+            finite &= is_finite_run(copies);
+        });
+        require_finite(finite)
+    }
 }
 
 impl Step for Perturbation {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+    fn learn(&mut self, x: Batch<'_>) -> Result<()> {
         self.set.learn(x);
         self.set.check("perturbations")
     }
@@ -180,23 +197,19 @@ impl Step for Perturbation {
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
         self.set.reserve(x.width, notes);
         let [room, ..] = self.set.split(notes);
-        let is_shift = !self.multiplicative && self.bounds.is_none() && self.columns.0.is_none();
-        let mut finite = true;
+        if !self.multiplicative && self.bounds.is_none() && self.columns.0.is_none() {
+            return self.shift(x, out, room);
+        }
         for (row, copies) in x.rows().zip(out.chunks_exact_mut(self.set.rows * x.width)) {
             let set = self.set.at(row, room).chunks_exact(self.set.width);
             for (changes, out) in set.zip(copies.chunks_exact_mut(x.width)) {
-                if is_shift {
-                    out.iter_mut().zip(row).zip(changes).for_each(|((out, x), by)| *out = x + by);
-                    continue;
-                }
                 out.copy_from_slice(row);
                 for (position, j) in self.columns.iter(x.width).enumerate() {
                     out[j] = self.perturb((position, j), row[j], changes[position])[0];
                 }
             }
-            finite &= all_finite(copies);
         }
-        require_finite(finite)
+        check_result(out)
     }
 
     fn pull_back(&self, x: Batch<'_>, notes: &mut [f64], adjoints: Adjoints<'_>) {

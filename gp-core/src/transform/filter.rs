@@ -1,4 +1,3 @@
-use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::step::{Adjoints, Batch, Step};
@@ -24,8 +23,8 @@ impl FilterFeatures {
 }
 
 impl Step for FilterFeatures {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
-        self.width = x.ncols();
+    fn learn(&mut self, x: Batch<'_>) -> Result<()> {
+        self.width = x.width;
         Ok(())
     }
 

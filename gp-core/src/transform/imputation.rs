@@ -1,4 +1,3 @@
-use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::selection::check_interval;
@@ -117,8 +116,8 @@ impl LearnedImputation {
 }
 
 impl Step for LearnedImputation {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
-        self.features = x.ncols().saturating_sub(1);
+    fn learn(&mut self, x: Batch<'_>) -> Result<()> {
+        self.features = x.width.saturating_sub(1);
         self.check_tasks()?;
         self.gaps.clear();
         for (task, has) in &self.tasks {

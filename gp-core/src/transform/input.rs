@@ -3,18 +3,22 @@
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::columnwise::all_finite;
 use super::statistics::check_statistics;
 use super::step::{Adjoints, Batch};
 use super::{InputTransform, Phase};
 use crate::kernel::Inputs;
+use crate::linalg::check_memory;
 use crate::params::{Named, Params};
-use crate::rows::{Rows, check_indices};
+use crate::rows::{Flat, Rows, check_finite, check_indices};
 use crate::{Error, Result};
 
 /// The most rows that a chain may make of one.
 const MOST_COPIES: usize = 1 << 20;
 /// The most columns that a query may have beyond those of the training rows.
 const MOST_EXTRA_COLUMNS: usize = 1 << 20;
+/// Entries that stream through all the steps together, so that each stage stays in the cache.
+const BLOCK: usize = 4096;
 
 /// Input transforms, applied in order. The parameters of step `i` have the prefix `i`.
 ///
@@ -85,14 +89,27 @@ impl Stage {
         out: &mut Self,
     ) -> Result<()> {
         out.width = width;
-        out.values.resize(rows * width, 0.0);
         let x = Batch { values: &self.values, width: self.width };
-        step.map(undo, x, &mut out.values, &mut self.notes)
+        step.map(undo, x, sized(&mut out.values, rows, width)?, &mut self.notes)
     }
+}
+
+/// Makes `values` a table of this shape, unless it cannot be had.
+#[inline]
+fn sized(values: &mut Vec<f64>, rows: usize, width: usize) -> Result<&mut [f64]> {
+    let entries = rows as u128 * width as u128;
+    if entries > values.capacity() as u128 {
+        check_memory::<f64>("the transformed rows", entries, "pass fewer rows at once")?;
+    }
+    values.resize(rows * width, 0.0);
+    Ok(values)
 }
 
 impl Trace {
     /// The transformed rows.
+    ///
+    /// # Panics
+    /// If nothing has been applied yet.
     pub fn output(&self) -> MatRef<'_, f64> {
         self.stages[self.last].batch().matrix()
     }
@@ -104,14 +121,14 @@ impl Trace {
 }
 
 impl InputTransforms {
-    /// Learns each step's statistics from the training rows `x`.
+    /// Learns each step's statistics from the finite training rows `x`.
     pub fn learn(steps: Vec<InputTransform>, x: MatRef<'_, f64>) -> Result<Self> {
         let width = x.ncols();
         let mut chain = Self { steps: Vec::new(), input_widths: [width; 3], output_width: width };
         let mut trace = Trace::default();
         for mut step in steps {
             chain.apply(x, Phase::Training, &mut trace)?;
-            step.learn(trace.output())?;
+            step.learn(trace.stages[trace.last].batch())?;
             step.validate()?;
             chain.steps.push(step);
             chain.output_width = chain.width_after(width, Phase::Training)?;
@@ -209,22 +226,26 @@ impl InputTransforms {
         Err(Error::option("input_transform", problem))
     }
 
+    /// The width that a model passes in `phase`.
+    fn usual_width(&self, phase: Phase) -> usize {
+        match self.input_widths[phase as usize] {
+            0 => self.input_width(),
+            usual => usual,
+        }
+    }
+
     /// Accepts rows of another width than a model would pass, where the steps can handle them.
     #[cold]
     fn check_unusual(&self, width: usize, phase: Phase) -> Result<()> {
         let lacks_task =
             width + 1 == self.input_width() && self.acting(phase).any(|step| step.supplies_task());
         if width == 0 || !(width == self.input_width() || lacks_task) {
-            let expected = match self.input_widths[phase as usize] {
-                0 => self.input_width(),
-                usual => usual,
-            };
-            return Error::check_size("x", "columns", expected, width);
+            return Error::check_size("x", "columns", self.usual_width(phase), width);
         }
         self.width_after(width, phase).map(drop)
     }
 
-    /// Transforms the finite rows `x` into `trace`.
+    /// Transforms the finite rows `x` into `trace`, which keeps every stage for [`Self::pull_back`].
     pub fn apply(&self, x: MatRef<'_, f64>, phase: Phase, trace: &mut Trace) -> Result<()> {
         if x.ncols() != self.input_widths[phase as usize] || x.ncols() == 0 {
             self.check_unusual(x.ncols(), phase)?;
@@ -252,6 +273,31 @@ impl InputTransforms {
         Ok(trace.output().to_owned())
     }
 
+    /// [`Self::transform`] for many rows, one after another in `x` and in the reused `out`, of
+    /// which it returns a view. It keeps no stages, so it reads and writes each entry once.
+    pub fn transform_into<'o>(
+        &self,
+        x: &[f64],
+        phase: Phase,
+        out: &'o mut Vec<f64>,
+    ) -> Result<MatRef<'o, f64>> {
+        let (width, copies) = (self.usual_width(phase), self.copies(phase));
+        let (flat, output_width) = (Flat::new(x, width), self.width_after(width, phase)?);
+        let table = flat.table("x")?;
+        let out = sized(out, table.view().nrows().saturating_mul(copies), output_width)?;
+        let (rows, steps) = (BLOCK.div_ceil(width), self.acting(phase).collect::<Vec<_>>());
+        let mut stages = vec![Stage::default(); steps.len()];
+        let blocks = x.chunks(rows * width).zip(out.chunks_mut(rows * copies * output_width));
+        for (index, (values, out)) in blocks.enumerate() {
+            if !all_finite(values) {
+                check_finite("x", table.view())?;
+            }
+            pass(&steps, Batch { values, width }, &mut stages, out)
+                .map_err(|error| error.in_rows_of("x", index * rows))?;
+        }
+        Ok(Batch { values: out, width: output_width }.matrix())
+    }
+
     /// The queries that transform to the rows `z`. It is an error if a step has no inverse.
     pub fn undo(&self, z: impl Rows) -> Result<Mat<f64>> {
         let width = self.matching_width(Phase::Prediction)?;
@@ -268,6 +314,10 @@ impl InputTransforms {
 
     /// Turns derivatives by the rows in `trace`'s output into those by its input, which it
     /// returns, both one row after another. Adds to `by_params` unless that is empty.
+    ///
+    /// # Panics
+    /// It may, unless this chain filled `trace` and the slices have the lengths of its output and
+    /// of the parameters.
     pub fn pull_back<'t>(
         &self,
         trace: &'t mut Trace,
@@ -299,6 +349,28 @@ impl InputTransforms {
             }
         }
         current
+    }
+}
+
+/// Maps `x` through `steps` into `out`, with a stage of room for each step.
+fn pass(
+    steps: &[&InputTransform],
+    x: Batch<'_>,
+    stages: &mut [Stage],
+    out: &mut [f64],
+) -> Result<()> {
+    match (steps, stages) {
+        ([step], [stage]) => step.map(false, x, out, &mut stage.notes),
+        ([step, rest @ ..], [stage, later @ ..]) => {
+            let (copies, width) = (step.step().copies(), step.step().output_width(x.width));
+            let values = sized(&mut stage.values, x.rows().len() * copies, width)?;
+            step.map(false, x, values, &mut stage.notes)?;
+            pass(rest, Batch { values, width }, later, out).map_err(|error| in_row(error, copies))
+        }
+        _ => {
+            out.copy_from_slice(x.values);
+            Ok(())
+        }
     }
 }
 

@@ -7,8 +7,8 @@
 //! |---|---|
 //! | [`Normalize`], [`Standardize`], [`Log10`] | rescale columns |
 //! | [`Warp`] | stretches columns by a curve that is fitted with the model |
-//! | [`Round`], [`OneHotToNumeric`] | serve integer and categorical columns |
-//! | [`FilterFeatures`] | keeps some columns |
+//! | [`Round`], [`OneHotToNumeric`], [`EncodeCategories`] | serve integer and categorical columns |
+//! | [`FilterFeatures`], [`Interactions`] | drop columns, or append their products |
 //! | [`AppendFeatures`], [`Perturbation`] | make several points of each query |
 //! | [`LearnedImputation`] | fills the columns that a task lacks |
 //!
@@ -18,10 +18,12 @@
 mod affine;
 mod columnwise;
 mod discrete;
+mod encode;
 mod expand;
 mod filter;
 mod imputation;
 mod input;
+mod interactions;
 mod logarithm;
 mod outcome;
 mod outcome_map;
@@ -33,10 +35,12 @@ mod warp;
 
 pub use affine::{Normalize, Standardize};
 pub use discrete::{OneHotToNumeric, Round};
+pub use encode::EncodeCategories;
 pub use expand::{AppendFeatures, Perturbation};
 pub use filter::FilterFeatures;
 pub use imputation::LearnedImputation;
 pub use input::{InputTransforms, Trace};
+pub use interactions::Interactions;
 pub use logarithm::Log10;
 pub use outcome::{OutcomeTransform, OutcomeTransforms};
 pub use outcome_map::{Moments, OutcomeMap};

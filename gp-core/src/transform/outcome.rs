@@ -4,6 +4,7 @@ use faer::{Mat, MatRef, RowRef};
 use serde::{Deserialize, Serialize};
 
 use super::OutcomeMap;
+use super::columnwise::all_finite;
 use super::outcome_map::{Link, MAX_LINKS};
 use super::statistics::{check_statistics, mean_and_deviation};
 use crate::rows::{check_indices, resolve_indices};
@@ -68,6 +69,9 @@ impl OutcomeTransform {
     }
 
     /// `y^power`, for outcomes that are not negative. A `z` below 0 is undone as 0 is.
+    ///
+    /// Under a negative power that is an infinite `y`, so where the posterior reaches 0 its mean
+    /// and variance are an overflow error. Its quantiles still serve.
     pub fn power(power: f64) -> Self {
         Self::new(Kind::Power(power))
     }
@@ -111,38 +115,48 @@ impl OutcomeTransform {
             Some(outputs) => resolve_indices("outputs", outputs, y.ncols())?,
             None => (0..y.ncols()).collect(),
         };
-        let statistics = |mut values: Vec<f64>| {
-            values.retain(|y| !y.is_nan());
-            let (mean, deviation) = mean_and_deviation(values);
-            (mean, deviation.filter(|&deviation| deviation >= self.min_deviation).unwrap_or(1.0))
-        };
+        if self.fixed {
+            Error::check_size("statistics", "entries", y.ncols(), self.learned.len())?;
+        }
+        let column = |j: usize| y.col(j).iter().copied();
         let mut learned = vec![None; y.ncols()];
         match &self.kind {
-            _ if self.fixed => return Ok(()),
+            _ if self.fixed => chosen.iter().for_each(|&j| learned[j] = self.learned[j]),
             Kind::StratifiedStandardize { column, values } => {
                 check_indices("column", &[*column], x.ncols())?;
-                let stratum = |value| {
-                    (0..y.nrows()).filter(move |&i| x[(i, *column)] == value).map(|i| y[(i, 0)])
+                let stratum = |&value: &f64| {
+                    let rows = (0..y.nrows()).filter(|&i| x[(i, *column)] == value);
+                    Some(self.measure(&rows.map(|i| y[(i, 0)]).collect::<Vec<_>>()))
                 };
-                learned = values
-                    .iter()
-                    .map(|&value| Some(statistics(stratum(value).collect())))
-                    .collect();
+                learned = values.iter().map(stratum).collect();
             }
             Kind::FlattenedStandardize => {
-                let pooled =
-                    statistics(chosen.iter().flat_map(|&j| y.col(j).iter().copied()).collect());
+                let all: Vec<_> = chosen.iter().flat_map(|&j| column(j)).collect();
+                let pooled = self.measure(&all);
                 chosen.iter().for_each(|&j| learned[j] = Some(pooled));
             }
             Kind::Standardize => {
-                chosen.iter().for_each(|&j| {
-                    learned[j] = Some(statistics((0..y.nrows()).map(|i| y[(i, j)]).collect()))
-                });
+                for j in chosen {
+                    learned[j] = Some(match y.col(j).try_as_col_major() {
+                        Some(column) => self.measure(column.as_slice()),
+                        None => self.measure(&column(j).collect::<Vec<_>>()),
+                    });
+                }
             }
             _ => chosen.iter().for_each(|&j| learned[j] = Some((0.0, 1.0))),
         }
         self.learned = learned;
         Ok(())
+    }
+
+    /// `(μ, σ)` of those `values` that are not missing.
+    fn measure(&self, values: &[f64]) -> (f64, f64) {
+        let present = || values.iter().copied().filter(|y| !y.is_nan()).collect::<Vec<_>>();
+        let (mean, deviation) = match all_finite(values) {
+            true => mean_and_deviation(values),
+            false => mean_and_deviation(&present()),
+        };
+        (mean, deviation.filter(|&deviation| deviation >= self.min_deviation).unwrap_or(1.0))
     }
 
     fn check(&self, outputs: usize) -> Result<()> {
@@ -276,6 +290,9 @@ impl OutcomeTransforms {
     }
 
     /// The map of one `output` at the untransformed point `x`. An error names row 0.
+    ///
+    /// # Panics
+    /// If there is no such output.
     #[inline]
     pub fn map(&self, output: usize, x: RowRef<'_, f64>) -> Result<OutcomeMap> {
         let mut map = OutcomeMap::IDENTITY;
@@ -289,6 +306,9 @@ impl OutcomeTransforms {
 
     /// The `(shift, scale)` with which `y = shift + scale · z` for this `output` at every point,
     /// if there are such.
+    ///
+    /// # Panics
+    /// If there is no such output.
     pub fn affine(&self, output: usize) -> Option<(f64, f64)> {
         self.steps.iter().try_fold((0.0, 1.0), |(shift, scale), step| {
             matches!(step.kind, Kind::Standardize | Kind::FlattenedStandardize).then(|| {

@@ -190,16 +190,15 @@ impl OutcomeMap {
     }
 
     fn moments_by_quadrature(&self, mean: f64, variance: f64) -> Moments {
-        static RULE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| gauss_hermite(48));
+        const NODES: usize = 48;
+        static RULE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| gauss_hermite(NODES));
         let deviation = variance.sqrt().max(f64::MIN_POSITIVE);
-        let nodes = || {
-            RULE.iter()
-                .map(|&(node, weight)| (node, weight, self.backward(mean + deviation * node)))
-        };
-        let mean = nodes().map(|(_, weight, [y, ..])| weight * y).sum();
+        let terms: [_; NODES] =
+            std::array::from_fn(|k| (RULE[k], self.backward(mean + deviation * RULE[k].0)));
+        let mean = terms.iter().map(|((_, weight), [y, ..])| weight * y).sum();
         let mut moments =
             Moments { mean, variance: 0.0, mean_slopes: [0.0; 2], variance_slopes: [0.0; 2] };
-        for (node, weight, [y, slope, _]) in nodes() {
+        for ((node, weight), [y, slope, _]) in terms {
             moments.variance += weight * (y - mean).powi(2);
             let by_variance = if variance > 0.0 { 0.5 * node / deviation } else { 0.0 };
             for (k, movement) in [1.0, by_variance].into_iter().enumerate() {

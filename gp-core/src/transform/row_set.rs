@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use faer::MatRef;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::statistics::range;
+use super::statistics::column_ranges;
+use super::step::Batch;
 use crate::rows::Rows;
 use crate::{Error, Result};
 
@@ -59,9 +59,9 @@ impl RowSet {
         Self { rows, width, source: Source::Function(Function { fill, spreads: Vec::new() }) }
     }
 
-    pub(super) fn learn(&mut self, x: MatRef<'_, f64>) {
+    pub(super) fn learn(&mut self, x: Batch<'_>) {
         if let Source::Function(function) = &mut self.source {
-            let ranges = x.col_iter().map(|column| range(column.iter().copied()));
+            let ranges = column_ranges(x).into_iter();
             function.spreads =
                 ranges.map(|ends| ends.map_or(0.0, |(low, high)| high - low)).collect();
         }

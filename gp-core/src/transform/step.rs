@@ -4,8 +4,8 @@ use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AppendFeatures, FilterFeatures, LearnedImputation, Log10, Normalize, OneHotToNumeric,
-    Perturbation, Round, Standardize, Warp,
+    AppendFeatures, EncodeCategories, FilterFeatures, Interactions, LearnedImputation, Log10,
+    Normalize, OneHotToNumeric, Perturbation, Round, Standardize, Warp,
 };
 use crate::params::Params;
 use crate::{Error, Result, delegate_params};
@@ -56,7 +56,7 @@ pub(super) struct Adjoints<'a> {
 /// The arithmetic of one kind of input transform.
 pub(super) trait Step {
     /// Learns the statistics, and sizes any parameters. It may be called again on other data.
-    fn learn(&mut self, _x: MatRef<'_, f64>) -> Result<()> {
+    fn learn(&mut self, _x: Batch<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -142,7 +142,9 @@ kinds! {
     Warp in Phase::ALL,
     Round in Phase::ALL,
     OneHotToNumeric in Phase::ALL,
+    EncodeCategories in Phase::ALL,
     FilterFeatures in Phase::ALL,
+    Interactions in Phase::ALL,
     AppendFeatures in [Phase::Prediction],
     Perturbation in [Phase::Prediction],
     LearnedImputation in Phase::ALL,
@@ -201,7 +203,7 @@ impl InputTransform {
         self.kind.step()
     }
 
-    pub(super) fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+    pub(super) fn learn(&mut self, x: Batch<'_>) -> Result<()> {
         self.kind.step_mut().learn(x)
     }
 

@@ -1,4 +1,3 @@
-use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::affine::origins_and_units;
@@ -163,7 +162,7 @@ fn kumaraswamy([value, slope, first, second]: [&mut [f64]; 4]) {
 }
 
 impl Step for Warp {
-    fn learn(&mut self, x: MatRef<'_, f64>) -> Result<()> {
+    fn learn(&mut self, x: Batch<'_>) -> Result<()> {
         self.learned = origins_and_units(&self.columns, self.bounds.as_deref(), x)?;
         for concentration in [&mut self.concentration0, &mut self.concentration1] {
             if concentration.values().is_empty() {
