@@ -4,10 +4,12 @@ import torch
 from botorch.acquisition import LogExpectedImprovement
 from botorch.cross_validation import efficient_loo_cv
 from botorch.models import SingleTaskGP
+from botorch.models.deterministic import AffineDeterministicModel
 from botorch.models.transforms import Normalize
 from botorch.optim import optimize_acqf
 from botorch.sampling import IIDNormalSampler
 from botorch.sampling.pathwise import draw_matheron_paths
+from botorch.utils.sampling import draw_sobol_normal_samples
 
 from common import default_model, fit, log_posterior, tensor
 
@@ -107,6 +109,23 @@ def path_gradient(model, x, _):
         value = path(x).sum()
         torch.autograd.grad(value, x)
         return value
+
+    return work
+
+
+@operation
+def base_samples(_, x, __):
+    return lambda: draw_sobol_normal_samples(len(x), 512, dtype=torch.float64, seed=0)[0, 0]
+
+
+@operation
+def affine(_, x, __):
+    model = AffineDeterministicModel(x[0].unsqueeze(-1), torch.tensor([0.01], dtype=torch.float64))
+
+    def work():
+        posterior = model.posterior(x)
+        posterior.variance
+        return posterior.mean[1]
 
     return work
 

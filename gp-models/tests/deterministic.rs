@@ -102,6 +102,23 @@ fn an_ensemble_weighs_its_members() -> Result<()> {
 }
 
 #[test]
+fn a_long_query_of_an_ensemble_comes_in_blocks() -> Result<()> {
+    let x: Vec<_> = (0..20_000).map(f64::from).collect();
+    let lines = Deterministic::ensemble(1, 1, 33, |k, x| {
+        assert!(x.nrows() < 5000);
+        Mat::from_fn(x.nrows(), 1, |i, _| k as f64 * x[(i, 0)].sqrt())
+    })?;
+    // The numbers from 0 to 32 have mean 16 and sample variance 93.5.
+    let p = lines.predict(&x)?;
+    assert_close(p.mean(), &x.iter().map(|x| 16.0 * x.sqrt()).collect::<Vec<_>>(), 0.0, 1e-13);
+    assert_close(p.variance(), &x.iter().map(|x| 93.5 * x).collect::<Vec<_>>(), 0.0, 1e-13);
+    let undefined = lines.predict([x, vec![-1.0]].concat());
+    assert!(matches!(undefined, Err(Error::NotFinite { argument: "values", row: 20_000, .. })));
+    assert_eq!(lines.predict([0.0; 0])?.points(), 0);
+    Ok(())
+}
+
+#[test]
 fn invalid_functions_are_errors() -> Result<()> {
     assert!(matches!(Deterministic::ensemble(1, 1, 0, |_, _| [0.0]), Err(Error::Empty { .. })));
     let constant = |outputs, value: f64| Deterministic::from_fn(1, outputs, move |_| [value]);
@@ -137,6 +154,8 @@ fn frequencies_average_to_their_kernel() -> Result<()> {
     check(Matern12::isotropic())?;
     check(Matern32::ard(2))?;
     check(RationalQuadratic::ard(2))?;
+    check(Periodic::ard(2).with_period(1.7))?;
+    check(Periodic::isotropic().with_period(0.26).on([1]) * Rbf::ard(2))?;
     check(Scale::new(Matern52::ard(1).on([1]) * Rbf::ard(2)) + Constant::default())?;
     let terms =
         [0.2, 3.0].map(|l| Scale::new(Matern52::ard(2).with_lengthscale(l)).with_outputscale(l));
@@ -200,10 +219,14 @@ fn paths_combine_over_members_and_outputs() -> Result<()> {
     let list = Paths::of_outputs([&cost as &dyn SamplePaths, &gp], &options)?;
     let last = list.member(1)?.predict(&query)?;
     assert_close(last.mean(), &[3.0, 4.0, second[(1, 0)], 3.0, 4.0, second[(1, 1)]], 1e-12, 0.0);
-    let both =
-        ModelList::new((MixtureModel::new(vec![gp.clone(); 3])?, gp))?.sample_paths(&options)?;
+    let both = ModelList::new((MixtureModel::new(vec![gp.clone(); 3])?, gp.clone()))?
+        .sample_paths(&options)?;
     assert_eq!(both.evaluate(&query)?.shape(), (6, 4));
     check_model(&both, &query);
+    let [two, three] = [2, 3].map(|size| MixtureModel::new(vec![gp.clone(); size]).unwrap());
+    let unequal = ModelList::new([two, three])?;
+    assert_eq!(unequal.sample_paths(&options)?.evaluate(&query)?.shape(), (12, 4));
+    assert_eq!(unequal.sample_path(0)?.evaluate(&query)?.shape(), (1, 4));
     check(&mixture);
     check(&mixture.member(3)?);
     check_model(&list, &query);

@@ -130,7 +130,15 @@ fn a_list_returns_outputs_and_takes_noise_in_the_order_given() -> Result<()> {
     assert_close(&joint.variance()?, got.noisy_variance(), 1e-10, 0.0);
     assert!(joint.is_gaussian() && !list.posterior(x)?.is_gaussian());
     assert_eq!(list.subset(&[2, 0, 1])?.predict(x)?.mean(), got.mean());
-    assert_eq!(list.subset(&[-1])?.members().len(), 1);
+    let bare = list.subset(&[-1])?.into_single().unwrap();
+    assert_eq!(bare.predict(x)?.mean(), picked(all.mean(), 4, &[3]));
+    assert!(list.clone().into_single().is_err());
+    let sets = [&x[..1], &x[..]];
+    for (got, set) in list.posteriors(&sets, &query)?.iter().zip(sets) {
+        let want = list.posterior_with(set, &query)?;
+        assert_close(&got.mean()?, &want.mean()?, 1e-12, 0.0);
+        assert!((got.covariance()? - want.covariance()?).norm_max() < 1e-12);
+    }
 
     for bad in [Query::with_noise([[0.1; 3]])?, Query::with_noise([[0.1; 4]; 3])?] {
         assert!(list.predict_with(x, &bad).is_err() && list.posterior_with(x, &bad).is_err());
@@ -363,6 +371,7 @@ fn a_deterministic_member_is_cut_down_with_the_rest() -> Result<()> {
     let list = ModelList::new((Gp::builder().build(&x, &y)?, cost))?;
     let want = picked(list.predict(&x)?.mean(), 3, &[2, 0, 1]);
     assert_eq!(list.subset(&[2, 0, 1])?.predict(&x)?.mean(), want);
+    assert_eq!(list.with_state(&list.named_state())?.predict(&x)?, list.predict(&x)?);
     Ok(())
 }
 

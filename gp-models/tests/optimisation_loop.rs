@@ -113,6 +113,35 @@ fn fantasies_equal_conditioned_copies() -> Result<()> {
 }
 
 #[test]
+fn fantasies_take_the_options_of_a_query() -> Result<()> {
+    let ((x, y), new, query) = (data(15, 2, 0), points(3, 2, 1), points(2, 2, 2));
+    let two: Vec<_> = y.iter().map(|&y| [y, y * y]).collect();
+    let gp = Gp::builder().multi_output().build(&x, &two)?;
+    let fantasies = gp.fantasize(&new, &three())?;
+    let given = Query::with_noise([[0.1, 0.2], [0.3, 0.4]])?;
+    for options in [Query::noisy(), Query::with_noise([[0.1, 0.2]])?, given.outputs([1])] {
+        let got = fantasies.posteriors_with(&query, &options)?.remove(2);
+        let want = fantasies.model(2)?.posterior_with(&query, &options)?;
+        assert_close(&got.mean()?, &want.mean()?, 1e-10, 0.0);
+        assert!((got.covariance()? - want.covariance()?).norm_max() < 1e-10);
+    }
+    assert!(fantasies.posteriors_with(&query, &Query::with_noise([[0.1; 2]; 3])?).is_err());
+    Ok(())
+}
+
+#[test]
+fn given_noise_conditions_a_model_that_infers_its_own() -> Result<()> {
+    let ((x, y), new) = (data(15, 2, 0), points(1, 2, 1));
+    let gp = Gp::builder().build(&x, &y)?;
+    let (before, plan) = (gp.predict(&new)?, FantasyPlan::from_outcomes([3.0])?.with_noise([0.5])?);
+    let (mean, variance) = (before.mean()[0], before.variance()[0]);
+    let (after, gain) = (gp.fantasize(&new, &plan)?.predict(&new)?, variance / (variance + 0.5));
+    let want = [mean + gain * (3.0 - mean), (1.0 - gain) * variance];
+    assert_close(&[after.mean[(0, 0)], after.variance[(0, 0)]], &want, 1e-12, 0.0);
+    Ok(())
+}
+
+#[test]
 fn fantasy_points_skip_transforms_that_are_for_queries() -> Result<()> {
     let (x, y) = data(15, 2, 0);
     let shifts = Perturbation::new([[0.0, 0.05], [0.05, 0.0]])?;

@@ -47,6 +47,45 @@ fn jitter_for_a_large_output_leaves_a_small_one_alone() -> Result<()> {
 }
 
 #[test]
+fn a_small_task_keeps_its_scale_beside_a_large_one() -> Result<()> {
+    let (x, y) = data(16, 1, 0);
+    let long: Vec<_> = (0..16).map(|i| [x[i][0], (i % 2) as f64]).collect();
+    let small_task = |scales: [f64; 2]| -> Result<Vec<f64>> {
+        let y: Vec<_> = (0..16).map(|i| scales[i % 2] * y[i]).collect();
+        let gp = MultiTask::new(1).builder().build(&long, y)?;
+        // The repeated point makes the covariance singular, so sampling adds jitter.
+        let samples = gp.posterior([0.3; 6])?.sample(1, Sampler::Normal(0))?;
+        let plan = FantasyPlan::sampled(1, Sampler::Normal(0));
+        let ahead = gp.fantasize([0.3], &plan)?.predict([0.35])?;
+        let deviation = ahead.variance[(0, 1)].sqrt();
+        Ok([samples[(0, 11)], ahead.mean[(0, 1)], deviation].map(|y| y / scales[1]).into())
+    };
+    assert_close(&small_task([1e6, 1e-6])?, &small_task([1.0, 1.0])?, 1e-4, 0.0);
+    Ok(())
+}
+
+#[test]
+fn many_points_are_sampled_with_the_lower_factor() -> Result<()> {
+    // The factor of Brownian motion at the whole numbers is all ones, so a draw is a running sum.
+    let n = 131;
+    let p = normal(1, &vec![0.0; n], Mat::from_fn(n, n, |i, j| (i.min(j) + 1) as f64));
+    let base = Sampler::Normal(0).base_samples(3, n)?;
+    let sums = Mat::from_fn(3, n, |s, j| base.get(s, ..j + 1).sum());
+    assert!((p.samples_from(&base)? - sums).norm_max() < 1e-12);
+    Ok(())
+}
+
+#[test]
+fn results_too_large_to_hold_are_errors() -> Result<()> {
+    let (x, cost) = (vec![0.5; 1_000_000], Deterministic::affine([1.0])?);
+    let too_large = |error: Option<Error>| matches!(error, Some(Error::TooLarge { .. }));
+    assert!(too_large(cost.posterior(&x)?.sample(1_000_000, Sampler::Normal(0)).err()));
+    let both = ModelList::new([cost.clone(), cost])?.posterior(&x)?;
+    assert!(too_large(both.scalarize(&[1.0, 1.0], 0.0).err()));
+    Ok(())
+}
+
+#[test]
 fn a_mixture_has_its_closed_forms() -> Result<()> {
     let near = normal(1, &[0.0, 1.0], mat![[1.0, 0.0], [0.5, 1.0]]);
     let far = normal(1, &[40.0, -1.0], mat![[9.0, 0.0], [0.0, 4.0]]);
@@ -81,6 +120,8 @@ fn an_ensemble_has_its_closed_forms() -> Result<()> {
         entries(p.scalarize(&[1.0, 1.0], 1.0)?.samples_from([-3.0, 0.0, 3.0])?),
         [4.0, 4.0, 7.0]
     );
+    let inner = Ensemble::new(1, mat![[0.0], [1.0], [2.0]], Some(&[0.0, 1.0, 0.0]))?;
+    assert_eq!(entries(Posterior::from(inner).samples_from([-99.0, 99.0])?), [1.0; 2]);
     // Two members have variance (a - b)² / 2 at any positive weights.
     let lopsided = Ensemble::new(1, mat![[0.0], [2.0]], Some(&[1.0, 1e-18]))?;
     assert_close(&Posterior::from(lopsided).variance()?, &[2.0], 1e-12, 0.0);

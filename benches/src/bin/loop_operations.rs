@@ -125,6 +125,19 @@ fn path_gradient(case: &mut Case<'_>, s: &Setting) -> Result<()> {
     s.against(case, "path_gradient", at.mean, json!({}))
 }
 
+/// The two sides scramble differently, so the results agree only in distribution.
+fn base_samples(case: &mut Case<'_>, s: &Setting) -> Result<()> {
+    let base = case.ours(|| Sampler::Sobol(0).base_samples(512, s.test.x.len()))?;
+    s.against(case, "base_samples", base[(0, 0)], json!({}))
+}
+
+fn affine(case: &mut Case<'_>, s: &Setting) -> Result<()> {
+    let (slopes, x) = (&s.test.x[0], s.test.x.concat());
+    let model = Deterministic::affine(slopes)?;
+    let prediction = case.ours(|| model.predict(Flat::new(&x, slopes.len())))?;
+    s.against(case, "affine", prediction.mean()[1], json!({}))
+}
+
 /// Minus the Hartmann function of six inputs. Its maximum is 3.32237.
 fn hartmann(x: &[f64]) -> f64 {
     const WELLS: [(f64, [f64; 6], [f64; 6]); 4] = [
@@ -182,7 +195,7 @@ fn main() -> Result<()> {
     if std::env::args().any(|argument| argument == "--loops") {
         return whole_loops();
     }
-    let operations: [(&str, f64, Operation, [Size; 2]); 10] = [
+    let operations: [(&str, f64, Operation, [Size; 2]); 13] = [
         ("a point's moments and gradients", 100.0, point_gradients, [(50, 6, 1), (200, 6, 1)]),
         ("add a point, then predict", 100.0, add_point, [(50, 6, 16), (1000, 10, 100)]),
         ("joint covariance", 3.0, joint, [(50, 6, 8), (1000, 10, 512)]),
@@ -192,7 +205,10 @@ fn main() -> Result<()> {
         ("64 fantasies at 4 points, then predict", 3.0, fantasies, [(50, 6, 20), (1000, 10, 132)]),
         ("leave one out", 3.0, leave_one_out, [(50, 6, 1), (1000, 10, 1)]),
         ("draw and evaluate 16 paths", 3.0, paths, [(50, 6, 64), (1000, 10, 2048)]),
+        ("draw and evaluate 16 paths", 3.0, paths, [(17, 1, 333), (333, 300, 333)]),
         ("a path's value and gradient", 3.0, path_gradient, [(50, 6, 1), (1000, 10, 1)]),
+        ("512 Sobol base samples", 3.0, base_samples, [(50, 6, 8), (50, 6, 256)]),
+        ("an affine model's prediction", 3.0, affine, [(50, 6, 16), (50, 6, 4096)]),
     ];
     let mut comparison = Comparison::from_arguments();
     for (name, target, operation, sizes) in operations {

@@ -1,10 +1,12 @@
 //! Stationary kernels as distributions over frequencies (Bochner's theorem).
 
+use std::f64::consts::TAU;
+
 use rand::RngExt;
 
 use super::{
-    Constant, Either, Kernel, Product, ProductOf, Profile, Scale, Select, Stationary, Sum, SumOf,
-    profile,
+    Constant, Either, Kernel, Periodic, Product, ProductOf, Profile, Scale, Select, Stationary,
+    Sum, SumOf, profile,
 };
 use crate::params::Storage;
 use crate::prior::Prior;
@@ -14,7 +16,7 @@ use crate::random::{Rng, normal, uniform};
 /// Sample paths need it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no random Fourier features, so it gives no sample paths",
-    note = "RBF, Matérn and rational quadratic kernels have them, as do their scales, sums and products",
+    note = "RBF, Matérn, rational quadratic and periodic kernels have them, as do their scales, sums and products",
     note = "for a profile of your own, implement `SpectralProfile`"
 )]
 pub trait Spectral: Kernel {
@@ -72,6 +74,27 @@ impl<F: SpectralProfile, P: Prior + Clone, V: Storage> Spectral for Stationary<F
         let spread = self.profile.draw_precision(rng).sqrt();
         for (entry, length) in frequency.iter_mut().zip(self.lengthscale.values().iter().cycle()) {
             *entry += spread * normal(rng) / length;
+        }
+    }
+}
+
+/// A column's factor is `exp((cos t - 1) / lengthscale)` at `t = 2π (x - x') / period`. That is
+/// `E[cos(n t)]` where the harmonic `n` is the difference of two Poisson counts, each with mean
+/// `1 / (2 lengthscale)`.
+impl<P: Prior + Clone, Q: Prior + Clone> Spectral for Periodic<P, Q> {
+    fn variance(&self) -> f64 {
+        1.0
+    }
+
+    fn add_frequency(&self, rng: &mut Rng, frequency: &mut [f64]) {
+        let columns = self.lengthscale.values().iter().zip(self.period_length.values());
+        for (entry, (length, period)) in frequency.iter_mut().zip(columns.cycle()) {
+            let harmonic: f64 = match rand_distr::Poisson::new(0.5 / length) {
+                Ok(count) => rng.sample(count) - rng.sample(count),
+                // The mean is too large to count to, and the difference as good as normal.
+                Err(_) => (normal(rng) / length.sqrt()).round(),
+            };
+            *entry += TAU * harmonic / period;
         }
     }
 }

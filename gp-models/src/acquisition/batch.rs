@@ -57,8 +57,8 @@ impl<'m, M: Differentiable> BatchLogExpectedImprovement<'m, M> {
     fn evaluate(&mut self, x: &[f64]) -> Result<(f64, Tracked<'m>, Mat<f64>)> {
         let width = self.model.input_width();
         Error::check_size("x", "entries", self.size.saturating_mul(width), x.len())?;
-        let posterior = self.model.tracked_posterior(Flat::new(x, width), &Query::latent())?;
-        let posterior = posterior.map(|all| all.select(&[0]))?;
+        let first_output = Query::latent().outputs([0]);
+        let posterior = self.model.tracked_posterior(Flat::new(x, width), &first_output)?;
         if self.base.shape() != (self.count, posterior.base_count()) {
             self.base = self.sampler.base_samples(self.count, posterior.base_count())?;
         }

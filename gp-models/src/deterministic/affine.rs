@@ -88,10 +88,13 @@ impl Function for Affine {
     }
 
     fn values(&self, x: MatRef<'_, f64>, _: Range<usize>) -> Result<Mat<f64>> {
-        let mut values = self.b.repeat(x.nrows());
-        let table = MatMut::from_row_major_slice_mut(&mut values, x.nrows(), self.b.len());
+        let (points, outputs) = (x.nrows(), self.b.len());
+        let mut values = Mat::zeros(points * outputs, 1);
+        let entries = values.col_as_slice_mut(0);
+        entries.iter_mut().zip(self.b.iter().cycle()).for_each(|(value, b)| *value = *b);
+        let table = MatMut::from_row_major_slice_mut(entries, points, outputs);
         f64::matmul(table, Accum::Add, x, self.a.as_ref(), 1.0);
-        Ok(Mat::from_fn(1, values.len(), |_, j| values[j]))
+        Ok(values)
     }
 
     fn pull_back(

@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use gp_core::rows::Rows;
 use gp_core::{Error, Result};
 
@@ -19,7 +19,8 @@ pub struct Closure {
 
 impl Deterministic<Closure> {
     /// The model of a `function` from `q x inputs` points to `q x outputs` values. A result of
-    /// another shape, or one that is not finite, is an error of the query that met it.
+    /// another shape, or one that is not finite, is an error of the query that met it. A long query
+    /// may come in several calls.
     ///
     /// ```
     /// use gp_models::prelude::*;
@@ -45,13 +46,13 @@ impl Deterministic<Closure> {
         function: impl Fn(usize, MatRef<'_, f64>) -> Y + Send + Sync + 'static,
     ) -> Result<Self> {
         let gather = move |x: MatRef<'_, f64>, members: Range<usize>| {
-            let mut values = Mat::zeros(members.len(), x.nrows() * outputs);
-            for (row, member) in values.row_iter_mut().zip(members) {
+            let mut values = Mat::zeros(x.nrows() * outputs, members.len());
+            for (column, member) in members.enumerate() {
                 let own = function(member, x);
                 let own = own.checked("values", outputs)?;
                 Error::check_size("values", "rows", x.nrows(), own.view().nrows())?;
-                let entries = own.view().row_iter().flat_map(|point| point.iter());
-                row.iter_mut().zip(entries).for_each(|(out, value)| *out = *value);
+                let entries = values.col_as_slice_mut(column);
+                MatMut::from_row_major_slice_mut(entries, x.nrows(), outputs).copy_from(own.view());
             }
             Ok(values)
         };

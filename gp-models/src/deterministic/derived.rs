@@ -79,7 +79,7 @@ impl<M: Model> Function for Derived<M> {
 
     fn values(&self, x: MatRef<'_, f64>, _: Range<usize>) -> Result<Mat<f64>> {
         let p = self.model.marginals(x, &Query::latent())?;
-        Ok(Mat::from_fn(1, p.mean().len(), |_, j| p.mean()[j] + self.shift(j, p.variance()[j]).0))
+        Ok(Mat::from_fn(p.mean().len(), 1, |j, _| p.mean()[j] + self.shift(j, p.variance()[j]).0))
     }
 
     /// Point by point, since no covariance between points is needed.
@@ -90,10 +90,10 @@ impl<M: Model> Function for Derived<M> {
         weights: MatRef<'_, f64>,
         by_x: &mut [f64],
     ) -> Result<()> {
-        let len = weights.ncols() / x.nrows().max(1);
+        let len = weights.nrows() / x.nrows().max(1);
         for (i, by_point) in by_x.chunks_mut(x.ncols()).enumerate() {
             let posterior = self.model.joint(x.subrows(i, 1), &Query::latent())?;
-            let by_mean: Vec<_> = (0..len).map(|j| weights[(0, i * len + j)]).collect();
+            let by_mean: Vec<_> = (0..len).map(|j| weights[(i * len + j, 0)]).collect();
             let mut by_covariance = Mat::zeros(len, len);
             for (j, variance) in posterior.variance()?.into_iter().enumerate() {
                 by_covariance[(j, j)] = by_mean[j] * self.shift(j, variance).1;

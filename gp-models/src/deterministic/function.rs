@@ -22,7 +22,8 @@ pub trait Function: Send + Sync {
     /// Its sizes, none of them 0.
     fn shape(&self) -> Shape;
 
-    /// A row for each of these `members`, with its `q m` values at the rows `x` in point-major order.
+    /// A column for each of these `members`, with its `q m` values at the rows `x` in point-major
+    /// order. A point's values must not depend on the other rows.
     fn values(&self, x: MatRef<'_, f64>, members: Range<usize>) -> Result<Mat<f64>>;
 
     /// Adds the derivatives of `sum(weights ∘ values)` by the rows `x`, one row after another, to
@@ -75,8 +76,8 @@ pub fn pull_back_by_points(
         point.extend(x.row(i).iter());
         for output in 0..outputs {
             evaluator.evaluate(&point, output, members.start, &mut values, &mut gradients)?;
-            let column = weights.col(i * outputs + output);
-            for (&weight, gradient) in column.iter().zip(gradients.chunks(inputs)) {
+            let of_members = weights.row(i * outputs + output);
+            for (&weight, gradient) in of_members.iter().zip(gradients.chunks(inputs)) {
                 f64::add_scaled(by_point, weight, gradient);
             }
         }

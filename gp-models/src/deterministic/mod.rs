@@ -27,13 +27,20 @@ pub use derived::Derived;
 use faer::{Mat, MatRef};
 pub use function::{Evaluator, Function, Shape, Smooth, pull_back_by_points};
 use gp_core::linalg::check_memory;
-use gp_core::rows::{Rows, check_indices, resolve_indices};
+use gp_core::rows::{Rows, check_indices};
 use gp_core::transform::{InputTransforms, OutcomeMap, OutcomeTransforms, Phase, Trace};
 use gp_core::{Error, Result};
 pub use predictor::DeterministicPredictor;
 
-use crate::model::{Model, ObservationNoise, Prediction, Query};
+use crate::model::{
+    Import, Model, NamedState, ObservationNoise, Prediction, Query, Subset, Transfer,
+};
 use crate::posterior::{Ensemble, Posterior};
+
+/// The most values, of all members together, that a long query holds at once.
+const BLOCK: usize = 1 << 17;
+/// The points that it takes at once in any case, so that products over them stay efficient.
+const FEWEST_POINTS: usize = 96;
 
 /// The model of a [`Function`] `F`. Choose it for a known outcome or cost beside learned ones.
 ///
@@ -98,15 +105,6 @@ impl<F: Function> Deterministic<F> {
         Ok(Self { weights: Ensemble::normalized(self.members.len(), Some(weights))?, ..self })
     }
 
-    /// The model of only these outputs, in this order; a negative index counts from the end.
-    pub fn subset(&self, outputs: &[isize]) -> Result<Self>
-    where
-        F: Clone,
-    {
-        let chosen = resolve_indices("outputs", outputs, self.outputs.len())?;
-        Ok(Self { outputs: chosen.iter().map(|&j| self.outputs[j]).collect(), ..self.clone() })
-    }
-
     /// The model of one member alone, which can then be queried at points of its own.
     pub fn member(&self, index: usize) -> Result<Self>
     where
@@ -114,12 +112,24 @@ impl<F: Function> Deterministic<F> {
     {
         check_indices("index", &[index], self.members.len())?;
         let first = self.members.start + index;
-        Ok(Self { members: first..first + 1, weights: vec![1.0], ..self.clone() })
+        Ok(Self {
+            function: self.function.clone(),
+            input: self.input.clone(),
+            outcome: self.outcome.clone(),
+            outputs: self.outputs.clone(),
+            members: first..first + 1,
+            weights: vec![1.0],
+        })
     }
 
     /// The function, without the transforms.
     pub fn function(&self) -> &F {
         &self.function
+    }
+
+    /// The input transforms, if it has any.
+    pub fn input_transforms(&self) -> Option<&InputTransforms> {
+        self.input.as_ref()
     }
 
     /// The members' probabilities.
@@ -129,7 +139,8 @@ impl<F: Function> Deterministic<F> {
 
     /// A row for each member, with its values at `x` in point-major order.
     pub fn evaluate(&self, x: impl Rows) -> Result<Mat<f64>> {
-        self.values(x.checked("x", self.input_width())?.view(), 0..self.members.len())
+        let x = x.checked("x", self.input_width())?;
+        Ok(self.values(x.view(), 0..self.members.len())?.transpose().to_owned())
     }
 
     fn own(&self, members: Range<usize>) -> Range<usize> {
@@ -142,35 +153,41 @@ impl<F: Function> Deterministic<F> {
         Ok(trace.output())
     }
 
-    /// For each column of the model's values at `x`: its place among the function's `columns`,
-    /// and its way back to the user's scale.
+    /// Whether the function's values are the model's as they stand.
+    fn shows_all(&self) -> bool {
+        self.outcome.steps().is_empty()
+            && self.outputs.iter().copied().eq(0..self.outcome.outputs())
+    }
+
+    /// For each of the model's values at the rows `x`, of which there are some: its place among the
+    /// function's `entries`, and its way back to the user's scale.
     fn sources(
         &self,
         x: MatRef<'_, f64>,
-        columns: usize,
+        entries: usize,
     ) -> impl Iterator<Item = Result<(usize, OutcomeMap)>> {
         let all = self.outcome.outputs();
-        let copies = columns / all / x.nrows().max(1);
-        (0..columns / all).flat_map(move |point| {
+        let copies = entries / all / x.nrows();
+        (0..entries / all).flat_map(move |point| {
             self.outputs.iter().map(move |&j| {
-                let row = point / copies.max(1);
-                let map = self.outcome.map(j, x.row(row.min(x.nrows() - 1)));
-                Ok((point * all + j, map.map_err(|error| error.in_rows_of("x", row))?))
+                let map = self.outcome.map(j, x.row(point / copies));
+                Ok((point * all + j, map.map_err(|error| error.in_rows_of("x", point / copies))?))
             })
         })
     }
 
-    /// The ensemble of the outputs that `query` asks for.
-    fn ensemble_at(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
+    /// The outputs that `query` asks for.
+    fn chosen(&self, query: &Query) -> Result<Vec<usize>> {
         if matches!(query.noise, ObservationNoise::Given(_)) {
             return Err(Error::option("noise", "a deterministic model takes no variances"));
         }
-        let (chosen, all) = (query.chosen(self.outputs.len())?, 0..self.members.len());
-        let x = x.checked("x", self.input_width())?.view().to_owned();
-        let values = self.values(x.as_ref(), all.clone())?;
-        let ensemble = Ensemble::new(self.outputs.len(), values, Some(&self.weights))?
-            .with_tape(move |weights, by_x| self.pull_back(x.as_ref(), all.clone(), weights, by_x));
-        Posterior::from(ensemble).select(&chosen)
+        query.chosen(self.outputs.len())
+    }
+
+    /// All members and outputs at the checked rows `x`, with no tape.
+    fn ensemble_at(&self, x: MatRef<'_, f64>) -> Result<Ensemble<'_>> {
+        let values = self.values(x, 0..self.members.len())?;
+        Ok(Ensemble::of_columns(self.outputs.len(), values, self.weights.clone()))
     }
 }
 
@@ -184,19 +201,27 @@ impl<F: Function> Function for Deterministic<F> {
     fn values(&self, x: MatRef<'_, f64>, members: Range<usize>) -> Result<Mat<f64>> {
         let (mut trace, all) = (Trace::default(), self.outcome.outputs());
         if x.nrows() == 0 {
-            return Ok(Mat::zeros(members.len(), 0));
+            return Ok(Mat::zeros(0, members.len()));
         }
         let entries = x.nrows() as u128 * all as u128 * members.len() as u128;
         check_memory::<f64>("the members' values", 2 * entries, "pass fewer rows at once")?;
-        let latent =
-            self.function.values(self.transform(x, &mut trace)?, self.own(members.clone()))?;
-        Error::check_size("values", "rows", members.len(), latent.nrows())?;
-        let mut values = Mat::zeros(members.len(), latent.ncols() / all * self.outputs.len());
-        for (column, source) in self.sources(x, latent.ncols()).enumerate() {
-            let ((source, map), out) = (source?, values.col_as_slice_mut(column));
-            let pairs = out.iter_mut().zip(latent.col_as_slice(source));
-            pairs.for_each(|(y, &z)| *y = map.backward(z)[0]);
-            Error::check_computed("function's value", out)?;
+        let inputs = self.transform(x, &mut trace)?;
+        let mut values = self.function.values(inputs, self.own(members.clone()))?;
+        // A function that wraps a model may itself make several points of each row.
+        let whole = values.nrows().max(1).next_multiple_of(inputs.nrows() * all);
+        Error::check_size("values", "rows", whole, values.nrows())?;
+        Error::check_size("values", "columns", members.len(), values.ncols())?;
+        if !self.shows_all() {
+            let shown = Mat::zeros(whole / all * self.outputs.len(), members.len());
+            let latent = std::mem::replace(&mut values, shown);
+            for (row, source) in values.row_iter_mut().zip(self.sources(x, whole)) {
+                let (source, map) = source?;
+                let pairs = row.iter_mut().zip(latent.row(source).iter());
+                pairs.for_each(|(y, &z)| *y = map.backward(z)[0]);
+            }
+        }
+        for member in 0..members.len() {
+            Error::check_computed("function's value", values.col_as_slice(member))?;
         }
         Ok(values)
     }
@@ -213,17 +238,16 @@ impl<F: Function> Function for Deterministic<F> {
         }
         let (mut trace, members) = (Trace::default(), self.own(members));
         let inputs = self.transform(x, &mut trace)?;
-        let columns = weights.ncols() / self.outputs.len() * self.outcome.outputs();
+        let entries = weights.nrows() / self.outputs.len() * self.outcome.outputs();
         let latent = match self.outcome.steps() {
-            [] => Mat::zeros(members.len(), columns),
+            [] => Mat::zeros(entries, members.len()),
             _ => self.function.values(inputs, members.clone())?,
         };
-        let mut by_latent = Mat::zeros(members.len(), columns);
-        for (column, source) in self.sources(x, columns).enumerate() {
+        let mut by_latent = Mat::zeros(entries, members.len());
+        for (entry, source) in self.sources(x, entries).enumerate() {
             let (source, map) = source?;
             for k in 0..members.len() {
-                by_latent[(k, source)] =
-                    weights[(k, column)] * map.backward(latent[(k, source)])[1];
+                by_latent[(source, k)] = weights[(entry, k)] * map.backward(latent[(source, k)])[1];
             }
         }
         let Some(input) = &self.input else {
@@ -247,13 +271,58 @@ impl<F: Function> Model for Deterministic<F> {
     }
 
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
-        let ensemble = self.ensemble_at(x, query)?;
-        let variance = ensemble.variance()?;
-        Prediction::new(ensemble.outputs(), ensemble.mean()?, variance.clone(), variance)
+        let (chosen, x) = (self.chosen(query)?, x.checked("x", self.input_width())?);
+        let (x, mut mean, mut variance) = (x.view(), Vec::new(), Vec::new());
+        let block = (BLOCK / self.members.len() / self.outcome.outputs()).max(FEWEST_POINTS);
+        for first in (0..x.nrows()).step_by(block) {
+            let ensemble = self.ensemble_at(x.subrows(first, block.min(x.nrows() - first)));
+            let ensemble = ensemble.map_err(|error| after_rows(error, first))?;
+            let ensemble = Posterior::from(ensemble).select(&chosen)?;
+            mean.extend(ensemble.mean()?);
+            variance.extend(ensemble.variance()?);
+        }
+        Prediction::new(chosen.len(), mean, variance.clone(), variance)
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
-        self.ensemble_at(x, query)
+        let chosen = self.chosen(query)?;
+        let x = x.checked("x", self.input_width())?.view().to_owned();
+        let ensemble = self.ensemble_at(x.as_ref())?.with_tape(move |weights, by_x| {
+            self.pull_back(x.as_ref(), 0..self.members.len(), weights.transpose(), by_x)
+        });
+        Posterior::from(ensemble).select(&chosen)
+    }
+}
+
+/// Counts the rows that came before a block into an error about its points or its values.
+fn after_rows(error: Error, first: usize) -> Error {
+    match error {
+        Error::NotFinite { argument, .. } | Error::Domain { argument, .. } => {
+            error.in_rows_of(argument, first)
+        }
+        _ => error,
+    }
+}
+
+impl<F: Function + Clone> Subset for Deterministic<F> {
+    fn select_outputs(&self, outputs: &[usize]) -> Result<Self> {
+        check_indices("outputs", outputs, self.outputs.len())?;
+        Ok(Self { outputs: outputs.iter().map(|&j| self.outputs[j]).collect(), ..self.clone() })
+    }
+
+    /// An ensemble's outputs vary together, from member to member.
+    fn has_independent_outputs(&self) -> bool {
+        self.outputs.len() == 1 || self.members.len() == 1
+    }
+}
+
+/// Nothing in it is fitted, so it has no names. A list that holds one can still move its other
+/// members' values.
+impl<F: Clone> Transfer for Deterministic<F> {
+    fn export(&self, _: &str, _: &mut NamedState) {}
+
+    fn import(&self, _: &str, _: &mut Import<'_>) -> Result<Self> {
+        Ok(self.clone())
     }
 }
 

@@ -7,12 +7,14 @@ use gp_core::transform::Moments;
 use gp_core::{Error, Result};
 
 use super::branch::{Branch, View};
-use super::{Fantasize, Fantasy, FantasyPlan};
-use crate::model::{Differentiable, Query};
+use super::{Fantasize, Fantasy, FantasyPlan, stack_rows};
+use crate::model::{Differentiable, ObservationNoise, Query};
 use crate::posterior::{Normal, Posterior};
 
-/// Query points that share a joint posterior with the new ones.
-const BLOCK: usize = 32;
+/// The most query points, and about the most entries, that share a joint posterior with the new
+/// points. Its covariance is dense, whereas only its diagonal and its first rows are used.
+const BLOCK_POINTS: usize = 32;
+const BLOCK_ENTRIES: usize = 128;
 
 /// `S` fantasies of a model `M`, which they borrow.
 pub struct Fantasies<'m, M> {
@@ -99,14 +101,30 @@ impl<'m, M: Fantasize> Fantasies<'m, M> {
 
     /// Each fantasy's joint latent posterior at `x`. They share one covariance and its factor.
     pub fn posteriors(&self, x: impl Rows) -> Result<Vec<Posterior<'static>>> {
-        let views = self.views(x.finite("x")?.view())?;
-        let mut members = views.iter().map(View::posteriors).collect::<Result<Vec<_>>>()?;
-        if members.len() == 1 {
-            return Ok(members.remove(0));
-        }
-        let mixture =
-            |s: usize| Posterior::mixture(members.iter().map(|own| own[s].clone()).collect());
-        (0..self.count).map(mixture).collect()
+        self.posteriors_with(x, &Query::latent())
+    }
+
+    /// [`Self::posteriors`] for some outputs, or with observation noise. A nonlinear outcome
+    /// transform converts given variances at the model's present median.
+    pub fn posteriors_with(&self, x: impl Rows, query: &Query) -> Result<Vec<Posterior<'static>>> {
+        let (chosen, new) = (query.chosen(self.outputs)?, self.new.nrows());
+        let noise = match &query.noise {
+            ObservationNoise::Given(given) if given.nrows() != 1 => {
+                query.given_noise(given.nrows(), self.outputs)?;
+                let unused = Mat::zeros(new, self.outputs);
+                ObservationNoise::Given(stack_rows(unused.as_ref(), given.as_ref())?)
+            }
+            noise => noise.clone(),
+        };
+        let views = self.views(x.finite("x")?.view(), &Query { outputs: None, noise })?;
+        let members = views.iter().map(View::posteriors).collect::<Result<Vec<_>>>()?;
+        let one = |s: usize| match &members[..] {
+            [only] => only[s].clone().select(&chosen),
+            all => {
+                Posterior::mixture(all.iter().map(|own| own[s].clone()).collect())?.select(&chosen)
+            }
+        };
+        (0..self.count).map(one).collect()
     }
 
     /// The gradient of `sum(by_mean ∘ mean) + sum(by_variance ∘ variance)` for the moments at `x`,
@@ -154,8 +172,11 @@ impl<'m, M: Fantasize> Fantasies<'m, M> {
         })
     }
 
-    /// One fantasy as a model of its own, by copying and conditioning. A model that infers its
-    /// noise cannot keep given variances, and refuses them.
+    /// One fantasy as a model of its own, by copying and conditioning.
+    ///
+    /// It is an error if an `M` cannot hold the result: one that infers its noise has no place for
+    /// given variances, nor one whose outputs share their rows for a mask that splits them. The
+    /// other methods have no such limits.
     pub fn model(&self, index: usize) -> Result<M> {
         check_indices("index", &[index], self.count)?;
         let (new, m) = (self.new.as_ref(), self.outputs);
@@ -177,8 +198,8 @@ impl<'m, M: Fantasize> Fantasies<'m, M> {
         Ok(model)
     }
 
-    fn views(&self, x: MatRef<'_, f64>) -> Result<Vec<View<'_, 'm>>> {
-        let joint = self.model.joint_ahead(self.new.as_ref(), x, &Query::latent())?;
+    fn views(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Vec<View<'_, 'm>>> {
+        let joint = self.model.joint_ahead(self.new.as_ref(), x, query)?;
         self.branches.iter().zip(Normal::all_of(joint)?).map(|(own, joint)| own.at(joint)).collect()
     }
 
@@ -189,11 +210,11 @@ impl<'m, M: Fantasize> Fantasies<'m, M> {
         x: MatRef<'_, f64>,
         mut work: impl FnMut(usize, &[View<'_, 'm>], usize, usize) -> Result<()>,
     ) -> Result<()> {
-        let block = BLOCK.max(self.new.nrows());
+        let block = (BLOCK_ENTRIES / self.outputs).clamp(1, BLOCK_POINTS).max(self.new.nrows());
         (0..x.nrows()).step_by(block).try_for_each(|first| {
             let rows = block.min(x.nrows() - first);
-            let views =
-                self.views(x.subrows(first, rows)).map_err(|error| error.in_rows_of("x", first))?;
+            let views = self.views(x.subrows(first, rows), &Query::latent());
+            let views = views.map_err(|error| error.in_rows_of("x", first))?;
             let each = views[0].len() / rows;
             work(rows, &views, first * each, x.nrows() * each)
         })

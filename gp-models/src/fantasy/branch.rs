@@ -121,7 +121,7 @@ impl View<'_, '_> {
         f64::add_gram(covariance.as_mut(), self.gain.transpose(), -1.0);
         let error = |j: usize| self.joint.rounding[j] + f64::EPSILON * self.covariance[(j, j)];
         let shared = Gaussian::new(self.joint.shape().1, vec![0.0; len], covariance)?
-            .with_rounding((first..first + len).map(error).fold(0.0, f64::max));
+            .with_rounding_of_each((first..first + len).map(error));
         let is_plain = self.maps().iter().all(|map| *map == OutcomeMap::IDENTITY);
         let one = |mean: faer::RowRef<'_, f64>| {
             let latent = shared.recentred(mean.iter().copied().collect())?;

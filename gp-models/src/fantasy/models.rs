@@ -4,9 +4,9 @@ use faer::MatRef;
 use gp_core::Result;
 
 use super::{Fantasize, Fantasy};
-use crate::list::{ModelList, OneOf};
+use crate::list::ModelList;
 use crate::mixture::MixtureModel;
-use crate::model::{Model, ObservationNoise, Query};
+use crate::model::Query;
 use crate::posterior::Posterior;
 
 impl<M: Fantasize> Fantasize for MixtureModel<M> {
@@ -44,33 +44,8 @@ impl<M: Fantasize> Fantasize for ModelList<M> {
         x: MatRef<'_, f64>,
         query: &Query,
     ) -> Result<Posterior<'_>> {
-        let given = query.given_noise(new.nrows() + x.nrows(), self.output_count())?;
-        let members = self.members().iter().zip(self.output_ranges()).map(|(member, outputs)| {
-            let own = given.map(|all| all.subcols(outputs.start, outputs.len()).to_owned());
-            let noise = own.map_or_else(|| query.noise.clone(), ObservationNoise::Given);
-            member.joint_ahead(new, x, &Query { outputs: None, noise })
-        });
-        Posterior::list(members.collect::<Result<_>>()?)
-    }
-}
-
-impl<A: Fantasize, B: Fantasize> Fantasize for OneOf<A, B> {
-    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
-        match self {
-            Self::First(model) => model.absorb_fantasy(fantasy),
-            Self::Second(model) => model.absorb_fantasy(fantasy),
-        }
-    }
-
-    fn joint_ahead(
-        &self,
-        new: MatRef<'_, f64>,
-        x: MatRef<'_, f64>,
-        query: &Query,
-    ) -> Result<Posterior<'_>> {
-        match self {
-            Self::First(model) => model.joint_ahead(new, x, query),
-            Self::Second(model) => model.joint_ahead(new, x, query),
-        }
+        let ahead = |member, query: &Query| M::joint_ahead(member, new, x, query);
+        let (answers, layout) = self.ask(new.nrows() + x.nrows(), query, ahead)?;
+        layout.join(answers)
     }
 }

@@ -32,20 +32,14 @@ impl ObservedRows {
 
 impl Fantasy {
     /// The share of a part that has `count` outputs from `first` on.
-    ///
-    /// # Panics
-    /// If there are not that many.
-    pub fn outputs(&self, first: usize, count: usize) -> Self {
+    pub(super) fn outputs(&self, first: usize, count: usize) -> Self {
         let cut =
             |draw: &[Mat<f64>; 2]| draw.each_ref().map(|all| all.subcols(first, count).to_owned());
         Self { x: self.x.clone(), draws: self.draws.iter().map(cut).collect(), ..*self }
     }
 
     /// The share of member `index` of a mixture of `count`.
-    ///
-    /// # Panics
-    /// If the fantasy is not of such a mixture.
-    pub fn member(&self, index: usize, count: usize) -> Self {
+    pub(super) fn member(&self, index: usize, count: usize) -> Self {
         let each = self.draws.len() / count;
         Self { x: self.x.clone(), draws: self.draws[index * each..][..each].to_vec(), ..*self }
     }

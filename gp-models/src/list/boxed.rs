@@ -13,8 +13,9 @@ use crate::posterior::Posterior;
 /// A model whose type is decided at run time, and which keeps its gradients, conditioning and
 /// fantasies. The only cost is one indirect call an operation.
 ///
-/// For predictions alone, `Box<dyn Model>` takes any model. To save a collection of mixed types,
-/// use [`OneOf`](super::OneOf).
+/// It cannot be saved: loading needs the code for the model's kernel, which exists only for the
+/// types that a program names. [`OneOf`](super::OneOf) names them, and can be. For predictions
+/// alone, `Box<dyn Model>` takes any model.
 pub struct BoxedModel(Box<dyn Erased>);
 
 trait Erased: Model + fmt::Display + Any {
@@ -95,6 +96,10 @@ impl Model for BoxedModel {
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
         self.0.joint(x, query)
+    }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        self.0.joints(sets, query)
     }
 }
 

@@ -124,6 +124,11 @@ impl<M> ModelList<M> {
         self.members
     }
 
+    /// The only member, as after a [subset](Subset::subset) that keeps just one; otherwise the list.
+    pub fn into_single(mut self) -> Result<M, Self> {
+        if self.members.len() == 1 { Ok(self.members.remove(0)) } else { Err(self) }
+    }
+
     /// Which of the list's outputs belong to each member.
     pub fn output_ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
         self.starts.windows(2).map(|ends| ends[0]..ends[1])
@@ -133,6 +138,10 @@ impl<M> ModelList<M> {
     pub(super) fn locate(&self, output: usize) -> (usize, usize) {
         let member = self.starts.partition_point(|&start| start <= output) - 1;
         (member, output - self.starts[member])
+    }
+
+    pub(super) fn starts(&self) -> &[usize] {
+        &self.starts
     }
 
     pub(super) fn outputs_of(&self, member: usize) -> Range<usize> {
@@ -189,7 +198,8 @@ fn in_outputs_from(mut error: Error, first: usize) -> Error {
     error
 }
 
-/// Members with no chosen output are dropped. A list of one member predicts as that member does.
+/// Members with no chosen output are dropped. A list of one member predicts as that member does,
+/// and [`ModelList::into_single`] takes it out.
 impl<M: Subset> Subset for ModelList<M> {
     fn select_outputs(&self, outputs: &[usize]) -> Result<Self> {
         gp_core::rows::check_indices("outputs", outputs, self.total_outputs())?;

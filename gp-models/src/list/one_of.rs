@@ -4,10 +4,12 @@ use faer::MatRef;
 use gp_core::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::fantasy::{Fantasize, Fantasy};
 use crate::model::{
     Condition, Differentiable, Import, Marginal, Model, NamedState, Observations, Persist,
     Prediction, Predictor, Query, Subset, Transfer,
 };
+use crate::paths::{PathOptions, Paths, SamplePaths};
 use crate::posterior::Posterior;
 
 /// A model of one of two types, with every ability that both have. Nest it for more.
@@ -58,6 +60,10 @@ impl<A: Model, B: Model> Model for OneOf<A, B> {
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
         either!(self, model => model.joint(x, query))
     }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        either!(self, model => model.joints(sets, query))
+    }
 }
 
 impl<A: Differentiable, B: Differentiable> Differentiable for OneOf<A, B> {
@@ -97,6 +103,31 @@ impl<A: Condition, B: Condition> Condition for OneOf<A, B> {
 
     fn conditioned(&self, new: &Observations<'_>) -> Result<Self> {
         Ok(same_side!(self, model => model.conditioned(new)?))
+    }
+}
+
+impl<A: Fantasize, B: Fantasize> Fantasize for OneOf<A, B> {
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        either!(self, model => model.absorb_fantasy(fantasy))
+    }
+
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        either!(self, model => model.joint_ahead(new, x, query))
+    }
+}
+
+impl<A: SamplePaths, B: SamplePaths> SamplePaths for OneOf<A, B> {
+    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
+        either!(self, model => model.sample_paths(options))
+    }
+
+    fn sample_path(&self, seed: u64) -> Result<Paths> {
+        either!(self, model => model.sample_path(seed))
     }
 }
 

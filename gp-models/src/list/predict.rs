@@ -10,47 +10,77 @@ use crate::model::{
 use crate::posterior::Posterior;
 
 impl<M: Model> ModelList<M> {
-    /// Puts `query` to each member that has a chosen output. Returns their answers, and for each
-    /// chosen output the answer that holds it and its place there.
-    ///
-    /// Members are asked for all their outputs, since some read a subset as task values.
-    fn ask<'m, A: Send>(
+    /// Puts its share of `query`, about this many `points`, to each member that has a chosen output.
+    pub(crate) fn ask<'m, A: Send>(
         &'m self,
         points: usize,
         query: &Query,
         answer: impl Fn(&'m M, &Query) -> Result<A> + Send + Sync,
-    ) -> Result<(Vec<A>, Vec<Place>)> {
-        let given = match &query.noise {
-            ObservationNoise::Given(all) => query.given_noise(all.nrows(), self.total_outputs())?,
-            _ => None,
-        };
-        let (mut asked, mut places) = (Vec::new(), Vec::new());
-        let mut answer_of = vec![None; self.members().len()];
-        for output in query.chosen(self.total_outputs())? {
-            let (member, output) = self.locate(output);
-            let answer = *answer_of[member].get_or_insert_with(|| {
-                asked.push(member);
-                asked.len() - 1
-            });
-            places.push(Place { answer, output, outputs: self.outputs_of(member).len() });
-        }
-        let answers = each(asked.into_iter(), points, |member| {
-            let own = self.outputs_of(member);
-            let noise = match given {
-                Some(all) => ObservationNoise::Given(all.subcols(own.start, own.len()).to_owned()),
-                None => query.noise.clone(),
-            };
-            answer(&self.members()[member], &Query { outputs: None, noise })
+    ) -> Result<(Vec<A>, Layout)> {
+        let (shares, layout) = share_out(self.starts(), query)?;
+        let answers = each(shares.into_iter(), points, |(member, query)| {
+            answer(&self.members()[member], &query)
         })?;
-        Ok((answers, places))
+        Ok((answers, layout))
     }
 }
 
-/// Where a chosen output is: in which answer, and which of that answer's `outputs`.
-struct Place {
-    answer: usize,
-    output: usize,
-    outputs: usize,
+/// For each answer of a list's members, the places of its outputs among the chosen ones.
+pub(crate) struct Layout(Vec<Vec<usize>>);
+
+/// The query of each member that has a chosen output, among those whose outputs begin at `starts`.
+fn share_out(starts: &[usize], query: &Query) -> Result<(Vec<(usize, Query)>, Layout)> {
+    let total = starts[starts.len() - 1];
+    let given = match &query.noise {
+        ObservationNoise::Given(all) => query.given_noise(all.nrows(), total)?,
+        _ => None,
+    };
+    let mut chosen: Vec<_> = query.chosen(total)?.into_iter().zip(0_usize..).collect();
+    chosen.sort_unstable();
+    let (mut shares, mut places) = (Vec::new(), Vec::new());
+    let member_of = |output: usize| starts.partition_point(|&start| start <= output) - 1;
+    for own in chosen.chunk_by_mut(|a, b| member_of(a.0) == member_of(b.0)) {
+        own.sort_unstable_by_key(|&(_, place)| place);
+        let member = member_of(own[0].0);
+        let (first, count) = (starts[member], starts[member + 1] - starts[member]);
+        let outputs: Vec<_> = own.iter().map(|(output, _)| (output - first) as isize).collect();
+        let outputs = (outputs.len() < count || !outputs.is_sorted()).then_some(outputs);
+        let noise = match given {
+            Some(all) => ObservationNoise::Given(all.subcols(first, count).to_owned()),
+            None => query.noise.clone(),
+        };
+        shares.push((member, Query { outputs, noise }));
+        places.push(own.iter().map(|&(_, place)| place).collect());
+    }
+    Ok((shares, Layout(places)))
+}
+
+impl Layout {
+    /// The members' posteriors as one.
+    pub(crate) fn join<'m>(&self, answers: Vec<Posterior<'m>>) -> Result<Posterior<'m>> {
+        for (own, places) in answers.iter().zip(&self.0) {
+            Error::check_size("members", "outputs", places.len(), own.outputs())?;
+        }
+        Posterior::arranged(answers, self.0.clone())
+    }
+
+    /// The members' marginals as one prediction.
+    fn interleave(&self, answers: &[Prediction]) -> Result<Prediction> {
+        let (points, width) = (answers[0].points(), self.0.iter().map(Vec::len).sum());
+        let mut moments = [(); 4].map(|()| vec![0.0; points * width]);
+        for (own, places) in answers.iter().zip(&self.0) {
+            Error::check_size("members", "points", points, own.points())?;
+            Error::check_size("members", "outputs", places.len(), own.outputs())?;
+            let parts = [own.mean(), own.variance(), own.noisy_variance(), own.noisy_mean()];
+            for (all, own) in moments.iter_mut().zip(parts) {
+                for (all, own) in all.chunks_exact_mut(width).zip(own.chunks_exact(places.len())) {
+                    places.iter().zip(own).for_each(|(&place, &value)| all[place] = value);
+                }
+            }
+        }
+        let [mean, variance, noisy_variance, noisy_mean] = moments;
+        Prediction::new(width, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
+    }
 }
 
 impl<M: Model> Model for ModelList<M> {
@@ -63,35 +93,21 @@ impl<M: Model> Model for ModelList<M> {
     }
 
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
-        let (answers, places) = self.ask(x.nrows(), query, |one, query| one.marginals(x, query))?;
-        let (points, width) = (answers[0].points(), places.len());
-        let mut moments = [(); 4].map(|()| vec![0.0; points * width]);
-        for (column, place) in places.iter().enumerate() {
-            let own = &answers[place.answer];
-            Error::check_size("members", "points", points, own.points())?;
-            Error::check_size("members", "outputs", place.outputs, own.outputs())?;
-            let parts = [own.mean(), own.variance(), own.noisy_variance(), own.noisy_mean()];
-            for (all, own) in moments.iter_mut().zip(parts) {
-                let rows = all.chunks_exact_mut(width).zip(own.chunks_exact(place.outputs));
-                rows.for_each(|(all, own)| all[column] = own[place.output]);
-            }
-        }
-        let [mean, variance, noisy_variance, noisy_mean] = moments;
-        Prediction::new(width, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
+        let (answers, layout) = self.ask(x.nrows(), query, |one, query| one.marginals(x, query))?;
+        layout.interleave(&answers)
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
-        let (answers, places) = self.ask(x.nrows(), query, |one, query| one.joint(x, query))?;
-        let starts =
-            answers.iter().scan(0, |end, own| Some(std::mem::replace(end, *end + own.outputs())));
-        let starts: Vec<_> = starts.collect();
-        let column = |place: &Place| {
-            let found = answers[place.answer].outputs();
-            Error::check_size("members", "outputs", place.outputs, found)?;
-            Ok(starts[place.answer] + place.output)
-        };
-        let columns = places.iter().map(column).collect::<Result<Vec<_>>>()?;
-        Posterior::list(answers)?.select(&columns)
+        let (answers, layout) = self.ask(x.nrows(), query, |one, query| one.joint(x, query))?;
+        layout.join(answers)
+    }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        let points = sets.iter().map(|x| x.nrows()).sum();
+        let (answers, layout) = self.ask(points, query, |one, query| one.joints(sets, query))?;
+        let mut answers: Vec<_> = answers.into_iter().map(Vec::into_iter).collect();
+        let join = |_| layout.join(answers.iter_mut().filter_map(Iterator::next).collect());
+        sets.iter().map(join).collect()
     }
 }
 

@@ -1,8 +1,7 @@
 use gp_core::Result;
-use gp_core::rows::{check_indices, resolve_indices};
+use gp_core::rows::resolve_indices;
 
 use super::Model;
-use crate::deterministic::{Deterministic, Function};
 
 /// Cutting a model down to some of its outputs, with their data, noise, parameters and transform
 /// statistics. The result predicts those columns of the original.
@@ -21,17 +20,5 @@ pub trait Subset: Model + Sized {
     /// [`Self::select_outputs`], where a negative position counts from the end.
     fn subset(&self, outputs: &[isize]) -> Result<Self> {
         self.select_outputs(&resolve_indices("outputs", outputs, self.output_count())?)
-    }
-}
-
-impl<F: Function + Clone> Subset for Deterministic<F> {
-    fn select_outputs(&self, outputs: &[usize]) -> Result<Self> {
-        check_indices("outputs", outputs, self.output_count())?;
-        Self::subset(self, &outputs.iter().map(|&output| output as isize).collect::<Vec<_>>())
-    }
-
-    /// An ensemble's outputs vary together, from member to member.
-    fn has_independent_outputs(&self) -> bool {
-        self.output_count() == 1 || self.weights().len() == 1
     }
 }

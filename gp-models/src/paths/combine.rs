@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
+use gp_core::random::seeded;
 use gp_core::{Error, Result};
+use rand::RngExt;
 
 use super::{PathOptions, Paths, SamplePaths};
 use crate::deterministic::{Deterministic, Evaluator, Function, Shape, Smooth};
-use crate::list::{ModelList, OneOf};
+use crate::list::ModelList;
 use crate::mixture::MixtureModel;
-use crate::posterior::{Ensemble, Posterior, Sampler};
+use crate::posterior::{Ensemble, Sampler, least_common_multiple};
 
 impl Paths {
     /// The paths of an equal-weight mixture: those of its first member, then of the next.
@@ -23,7 +25,8 @@ impl Paths {
     }
 
     /// The paths of independent `models`, with their outputs side by side. Beside a mixture, a
-    /// plain model draws as many paths as all of the mixture's members do.
+    /// plain model draws as many paths as all of the mixture's members do; mixtures of unequal sizes
+    /// draw up to their least common multiple.
     pub fn of_outputs<M: SamplePaths>(
         models: impl IntoIterator<Item = M>,
         options: &PathOptions,
@@ -34,7 +37,7 @@ impl Paths {
         };
         let mut parts =
             (0..models.len()).map(|index| draw(index, 1)).collect::<Result<Vec<_>>>()?;
-        let most = parts.iter().map(|part| part.shape().members).max().unwrap_or(0);
+        let most = parts.iter().map(|part| part.shape().members).fold(1, least_common_multiple);
         for (index, part) in parts.iter_mut().enumerate() {
             if most / part.shape().members > 1 {
                 *part = draw(index, most / part.shape().members)?;
@@ -58,32 +61,33 @@ impl<M: SamplePaths> SamplePaths for MixtureModel<M> {
     fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
         Paths::of_mixture(self.members(), options)
     }
+
+    /// Only the member that is picked draws.
+    fn sample_path(&self, seed: u64) -> Result<Paths> {
+        let mut rng = seeded(seed);
+        self.members()[rng.random_range(0..self.members().len())].sample_path(rng.random())
+    }
 }
 
 impl<M: SamplePaths> SamplePaths for ModelList<M> {
     fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
         Paths::of_outputs(self.members(), options)
     }
-}
 
-impl<A: SamplePaths, B: SamplePaths> SamplePaths for OneOf<A, B> {
-    fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
-        match self {
-            Self::First(model) => model.sample_paths(options),
-            Self::Second(model) => model.sample_paths(options),
-        }
+    fn sample_path(&self, seed: u64) -> Result<Paths> {
+        let mut rng = seeded(seed);
+        let parts = self.members().iter().map(|member| member.sample_path(rng.random()));
+        Paths::side_by_side(parts.collect::<Result<_>>()?)
     }
 }
 
 /// A function is its own path, and an ensemble's paths are drawn from its members.
 impl<F: Smooth + Clone + 'static> SamplePaths for Deterministic<F> {
     fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
-        let base = Sampler::Normal(options.seed).base_samples(options.count, 1)?;
-        let indices = Mat::from_fn(self.weights().len(), 1, |k, _| k as f64);
-        let ensemble = Ensemble::new(1, indices, Some(self.weights()))?;
-        let picks = Posterior::from(ensemble).samples_from(&base)?;
-        let path = |&pick: &f64| Paths::new(Arc::new(self.member(pick as usize)?));
-        Paths::stack(picks.col_as_slice(0).iter().map(path).collect::<Result<_>>()?)
+        let base = Sampler::Normal(options.seed).base_samples(options.checked_count()?, 1)?;
+        let picks = Ensemble::picks(self.weights(), base.as_ref());
+        let shared = Paths::new(Arc::new(self.clone()))?;
+        Paths::stack(picks.into_iter().map(|pick| shared.member(pick)).collect::<Result<_>>()?)
     }
 }
 
@@ -134,9 +138,9 @@ impl Combined {
         })
     }
 
-    /// The place among all values of a `column` of a part with these `outputs`.
-    fn place(&self, outputs: &Range<usize>, column: usize) -> usize {
-        column / outputs.len() * self.shape.outputs + outputs.start + column % outputs.len()
+    /// The place among all values of an `entry` of a part with these `outputs`.
+    fn place(&self, outputs: &Range<usize>, entry: usize) -> usize {
+        entry / outputs.len() * self.shape.outputs + outputs.start + entry % outputs.len()
     }
 }
 
@@ -150,13 +154,15 @@ impl Function for Combined {
         for (index, own, first) in self.holders(members.clone()) {
             let (part, _, outputs) = &self.parts[index];
             let values = part.values(x, own.clone())?;
-            let points = values.ncols() / outputs.len();
+            let points = values.nrows() / outputs.len();
             let all =
-                all.get_or_insert_with(|| Mat::zeros(members.len(), points * self.shape.outputs));
-            Error::check_size("parts", "points", all.ncols() / self.shape.outputs, points)?;
-            for column in 0..values.ncols() {
-                all.col_as_slice_mut(self.place(outputs, column))[first..][..own.len()]
-                    .copy_from_slice(values.col_as_slice(column));
+                all.get_or_insert_with(|| Mat::zeros(points * self.shape.outputs, members.len()));
+            Error::check_size("parts", "points", all.nrows() / self.shape.outputs, points)?;
+            for k in 0..own.len() {
+                let slots = all.col_as_slice_mut(first + k).chunks_exact_mut(self.shape.outputs);
+                for (slot, point) in slots.zip(values.col_as_slice(k).chunks_exact(outputs.len())) {
+                    slot[outputs.clone()].copy_from_slice(point);
+                }
             }
         }
         all.ok_or(Error::Empty { argument: "members" })
@@ -171,9 +177,9 @@ impl Function for Combined {
     ) -> Result<()> {
         self.holders(members).try_for_each(|(index, own, first)| {
             let (part, _, outputs) = &self.parts[index];
-            let columns = weights.ncols() / self.shape.outputs * outputs.len();
-            let weights = Mat::from_fn(own.len(), columns, |k, j| {
-                weights[(first + k, self.place(outputs, j))]
+            let entries = weights.nrows() / self.shape.outputs * outputs.len();
+            let weights = Mat::from_fn(entries, own.len(), |j, k| {
+                weights[(self.place(outputs, j), first + k)]
             });
             part.pull_back(x, own, weights.as_ref(), by_x)
         })

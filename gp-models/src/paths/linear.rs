@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use faer::{Accum, Mat, MatMut, MatRef};
+use gp_core::Result;
 use gp_core::linalg::{Routines, check_memory};
 use gp_core::random::{Rng, seeded};
-use gp_core::{Error, Result};
 
 use super::{PathOptions, Paths};
 use crate::deterministic::{Evaluator, Function, Shape, Smooth};
@@ -24,10 +24,7 @@ impl Paths {
         options: &PathOptions,
         draw: &mut dyn FnMut(&mut [f64], &mut Rng) -> f64,
     ) -> Result<Self> {
-        let (count, rng) = (options.count, &mut seeded(options.seed));
-        if count == 0 {
-            return Err(Error::option("count", "at least one path is needed"));
-        }
+        let (count, rng) = (options.checked_count()?, &mut seeded(options.seed));
         check_memory::<f64>("the paths", count as u128 * (width as u128 + 8), "draw fewer paths")?;
         let mut slopes = Mat::zeros(width, count);
         let intercepts = (0..count).map(|s| draw(slopes.col_as_slice_mut(s), rng)).collect();
@@ -43,8 +40,8 @@ impl Function for Planes {
     fn values(&self, x: MatRef<'_, f64>, members: Range<usize>) -> Result<Mat<f64>> {
         let slopes = self.slopes.subcols(members.start, members.len());
         let mut values =
-            Mat::from_fn(members.len(), x.nrows(), |s, _| self.intercepts[members.start + s]);
-        f64::matmul(values.as_mut(), Accum::Add, slopes.transpose(), x.transpose(), 1.0);
+            Mat::from_fn(x.nrows(), members.len(), |_, s| self.intercepts[members.start + s]);
+        f64::matmul(values.as_mut(), Accum::Add, x, slopes, 1.0);
         Ok(values)
     }
 
@@ -57,7 +54,7 @@ impl Function for Planes {
     ) -> Result<()> {
         let by_x = MatMut::from_column_major_slice_mut(by_x, x.ncols(), x.nrows());
         let slopes = self.slopes.subcols(members.start, members.len());
-        f64::matmul(by_x, Accum::Add, slopes, weights, 1.0);
+        f64::matmul(by_x, Accum::Add, slopes, weights.transpose(), 1.0);
         Ok(())
     }
 }

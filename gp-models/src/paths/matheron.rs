@@ -58,8 +58,7 @@ impl Paths {
         let mut means = vec![0.0; n];
         mean.fill(anchors, &mut means)?;
         let mut draws = Mat::from_fn(n, options.count, |i, _| means[i]);
-        let (all, by_path) = (0..options.count, draws.as_mut().transpose_mut());
-        prior.add_values(x.as_ref(), all, by_path, &mut Buffers::default());
+        prior.add_values(x.as_ref(), 0..options.count, draws.as_mut());
         let weights = solve(draws, &mut rng)?;
         Error::check_size("weights", "rows", n, weights.nrows())?;
         Error::check_size("weights", "columns", options.count, weights.ncols())?;
@@ -109,7 +108,7 @@ impl<K: Spectral + 'static, M: Mean + 'static, L: Likelihood, T: Real> SamplePat
 }
 
 impl<K: Kernel, M: Mean, T: Real> Matheron<K, M, T> {
-    /// Writes the values at the rows `x` to `out`, which has a row a member.
+    /// Writes the values at the rows `x` to `out`, which has a column a member.
     fn fill(
         &self,
         x: MatRef<'_, f64>,
@@ -126,13 +125,14 @@ impl<K: Kernel, M: Mean, T: Real> Matheron<K, M, T> {
             self.covariance.prepare(inputs, &mut points)?;
             let mut cross = MatMut::from_column_major_slice_mut(cross.sized(n * len), n, len);
             self.covariance.fill(&self.anchors, &points, cross.as_mut(), workspace);
-            let update = product(weights.transpose(), cross.as_ref());
-            for i in 0..len {
-                let column = out.as_mut().col_mut(first + i).iter_mut().zip(update.col_as_slice(i));
-                column.for_each(|(out, update)| *out = means[i] + update.widen());
+            let update = product(cross.as_ref().transpose(), weights);
+            for s in 0..members.len() {
+                let terms = means.iter().zip(update.col_as_slice(s));
+                let column = out.as_mut().get_mut(first..first + len, s).iter_mut().zip(terms);
+                column.for_each(|(out, (mean, update))| *out = mean + update.widen());
             }
         }
-        self.prior.add_values(x, members, out, &mut Buffers::default());
+        self.prior.add_values(x, members, out);
         Ok(())
     }
 }
@@ -145,15 +145,15 @@ impl<K: Kernel, M: Mean, T: Real> Function for Matheron<K, M, T> {
     fn values(&self, x: MatRef<'_, f64>, members: Range<usize>) -> Result<Mat<f64>> {
         let each = self.prior.flops(members.len()) + 150.0 * self.anchors.len() as f64;
         let share = x.nrows().div_ceil(threads::for_work(each * x.nrows() as f64)).max(1);
-        let mut values = Mat::zeros(members.len(), x.nrows());
+        let mut values = Mat::zeros(x.nrows(), members.len());
         let (mut parts, mut rest) = (Vec::new(), values.as_mut());
         for first in (0..x.nrows()).step_by(share) {
-            let (part, later) = rest.split_at_col_mut(share.min(x.nrows() - first));
+            let (part, later) = rest.split_at_row_mut(share.min(x.nrows() - first));
             parts.push((first, part));
             rest = later;
         }
         let results = threads::map(parts, |(first, out)| {
-            self.fill(x.subrows(first, out.ncols()), members.clone(), out)
+            self.fill(x.subrows(first, out.nrows()), members.clone(), out)
         });
         results.into_iter().collect::<Result<()>>().map(|()| values)
     }

@@ -26,8 +26,8 @@ mod prior;
 
 use std::sync::Arc;
 
-use gp_core::Result;
 use gp_core::random::seeded;
+use gp_core::{Error, Result};
 use rand::RngExt;
 
 use crate::deterministic::{Deterministic, Smooth};
@@ -66,6 +66,9 @@ macro_rules! paths_behind_pointer {
         impl<M: SamplePaths + ?Sized> SamplePaths for $pointer {
             fn sample_paths(&self, options: &PathOptions) -> Result<Paths> {
                 M::sample_paths(self, options)
+            }
+            fn sample_path(&self, seed: u64) -> Result<Paths> {
+                M::sample_path(self, seed)
             }
         }
     )*};
@@ -115,5 +118,12 @@ impl PathOptions {
         let mut rng = seeded(self.seed);
         rng.set_stream(index as u64 + 1);
         self.seed(rng.random())
+    }
+
+    fn checked_count(&self) -> Result<usize> {
+        match self.count {
+            0 => Err(Error::option("count", "at least one path is needed")),
+            count => Ok(count),
+        }
     }
 }

@@ -8,13 +8,16 @@ use gp_core::kernel::Features;
 use gp_core::linalg::{Buffer, Routines, check_memory};
 use gp_core::random::{Rng, normal, uniform};
 use gp_core::scalar::Scalar;
-use gp_core::simd::Lanes;
+use gp_core::simd::Vectors;
 use gp_core::{Error, Result, vectorize};
 
 use super::PathOptions;
 
-/// Points whose shared features are multiplied by the weights together.
-const BLOCK: usize = 64;
+/// Points whose angles are one matrix product, and their shared features another.
+const BLOCK: usize = 48;
+
+/// Two vectors at once fill the waits of a cosine.
+type Pair<S> = Vectors<f64, S, 2>;
 
 /// Draws one frequency into a zeroed slice.
 pub(super) type Spectrum<'a> = &'a dyn Fn(&mut Rng, &mut [f64]);
@@ -39,6 +42,7 @@ enum Form {
 #[derive(Default)]
 pub(super) struct Buffers {
     offset: Vec<f64>,
+    angles: Buffer<f64>,
     features: Buffer<f64>,
     slopes: Buffer<f64>,
 }
@@ -51,11 +55,10 @@ impl PriorPaths {
         options: &PathOptions,
         rng: &mut Rng,
     ) -> Result<Self> {
-        let PathOptions { count, features, share_frequencies, .. } = *options;
+        let (count, PathOptions { features, share_frequencies, .. }) =
+            (options.checked_count()?, *options);
         if features == 0 || features % 2 == 1 {
             return Err(Error::option("features", format!("{features} is not even and positive")));
-        } else if count == 0 {
-            return Err(Error::option("count", "at least one path is needed"));
         }
         let (waves, width) = (features / 2, origin.len());
         let (sets, own) = if share_frequencies { (1, features) } else { (count, 0) };
@@ -101,40 +104,49 @@ impl PriorPaths {
             }
     }
 
-    /// Adds the values of `members` at the rows `x` to `out`, which has a row a member.
+    /// Adds the values of `members` at the rows `x` to `out`, which has a column a member.
     pub(super) fn add_values(
         &self,
         x: MatRef<'_, f64>,
         members: Range<usize>,
         mut out: MatMut<'_, f64>,
-        buffers: &mut Buffers,
     ) {
-        let (width, len) = (self.origin.len(), 2 * self.waves);
+        let (Buffers { offset, angles, features, .. }, waves) =
+            (&mut Buffers::default(), self.waves);
         for first in (0..x.nrows()).step_by(BLOCK) {
             let rows = BLOCK.min(x.nrows() - first);
-            let Buffers { offset, features, .. } = &mut *buffers;
             offset.clear();
             for row in x.subrows(first, rows).row_iter() {
                 offset.extend(row.iter().zip(&self.origin).map(|(x, origin)| x - origin));
             }
+            let points = MatRef::from_column_major_slice(offset, self.origin.len(), rows);
+            let angles = angles.sized(waves * rows);
+            let find_angles = |table: &Features<f64>, angles: &mut [f64]| {
+                let angles = MatMut::from_column_major_slice_mut(angles, waves, rows);
+                let frequencies = table.matrix().subcols(0, points.nrows());
+                f64::gemm(angles, Accum::Replace, frequencies, points, 1.0);
+            };
             match &self.form {
                 Form::Separate(paths) => {
                     for (s, path) in paths[members.clone()].iter().enumerate() {
-                        for (i, point) in offset.chunks(width).enumerate() {
-                            out[(s, first + i)] += sum_waves::<false>(path, point, &mut []);
+                        find_angles(path, angles);
+                        for (i, angles) in angles.chunks(waves).enumerate() {
+                            out[(first + i, s)] += sum_waves(path, angles, &mut []);
                         }
                     }
                 }
                 Form::Shared { frequencies, weights } => {
-                    let features = features.sized(rows * len);
-                    for (point, column) in offset.chunks(width).zip(features.chunks_mut(len)) {
-                        fill_features(frequencies, point, column);
+                    find_angles(frequencies, angles);
+                    let features = features.sized(2 * waves * rows);
+                    for (angles, column) in angles.chunks(waves).zip(features.chunks_mut(2 * waves))
+                    {
+                        fill_features(angles, column);
                     }
                     f64::matmul(
-                        out.as_mut().subcols_mut(first, rows),
+                        out.as_mut().subrows_mut(first, rows),
                         Accum::Add,
-                        weights.subcols(members.start, members.len()).transpose(),
-                        MatRef::from_column_major_slice(features, len, rows),
+                        MatRef::from_row_major_slice(features, rows, 2 * waves),
+                        weights.subcols(members.start, members.len()),
                         1.0,
                     );
                 }
@@ -152,22 +164,28 @@ impl PriorPaths {
         gradients: &mut [f64],
         buffers: &mut Buffers,
     ) {
-        let (Buffers { offset, features, slopes }, waves) = (buffers, self.waves);
+        let (Buffers { offset, angles, features, slopes }, waves) = (buffers, self.waves);
         offset.clear();
         offset.extend(x.iter().zip(&self.origin).map(|(x, origin)| x - origin));
         let (features, slopes) = (features.sized(2 * waves), slopes.sized(waves));
+        let angles = angles.sized(waves);
+        // A matrix product would allocate.
+        let find_angles = |table: &Features<f64>, angles: &mut [f64]| {
+            angles.fill(0.0);
+            offset.iter().zip(table.each()).for_each(|(&x, own)| f64::add_scaled(angles, x, own));
+        };
         if let Form::Shared { frequencies, .. } = &self.form {
-            fill_features(frequencies, offset, features);
+            find_angles(frequencies, angles);
+            fill_features(angles, features);
         }
         let mut gradients = gradients.chunks_mut(x.len());
         for (member, value) in (first..).zip(values) {
             let gradient = gradients.next();
             let frequencies = match &self.form {
                 Form::Separate(paths) => {
-                    *value = match gradient {
-                        Some(_) => sum_waves::<true>(&paths[member], offset, slopes),
-                        None => sum_waves::<false>(&paths[member], offset, &mut []),
-                    };
+                    find_angles(&paths[member], angles);
+                    let wanted = if gradient.is_some() { waves } else { 0 };
+                    *value = sum_waves(&paths[member], angles, &mut slopes[..wanted]);
                     &paths[member]
                 }
                 Form::Shared { frequencies, weights } => {
@@ -189,66 +207,36 @@ impl PriorPaths {
     }
 }
 
-/// Waves whose angles are found before their cosines are, so that both loops are short.
-const RUN: usize = 128;
-
-/// Adds `ω · x` to the `angles` of the waves from `first` on. Their number is a multiple of 16.
-#[inline(always)]
-fn add_angles<S: gp_core::simd::Simd>(
-    simd: S,
-    frequencies: &Features<f64>,
-    x: &[f64],
-    first: usize,
-    angles: &mut [f64],
-) {
-    let lanes = Lanes::<f64, S>::COUNT;
-    for (&x, column) in x.iter().zip(frequencies.each()) {
-        let (x, column) = (Lanes::splat(simd, x), &column[first..]);
-        for (angles, column) in angles.chunks_exact_mut(lanes).zip(column.chunks_exact(lanes)) {
-            Lanes::load(simd, column).mul_add(x, Lanes::load(simd, angles)).store(angles);
-        }
-    }
-}
-
-/// `Σ amplitude · cos(ω · x + phase)`. With `SLOPES`, writes each term's derivative by its angle.
-fn sum_waves<const SLOPES: bool>(path: &Features<f64>, x: &[f64], slopes: &mut [f64]) -> f64 {
-    let (phases, amplitudes) = (path.feature(x.len()), path.feature(x.len() + 1));
+/// `Σ amplitude · cos(angle + phase)` over the waves of a `path`. Unless `slopes` is empty, also
+/// writes each term's derivative by its angle.
+fn sum_waves(path: &Features<f64>, angles: &[f64], slopes: &mut [f64]) -> f64 {
+    let (phases, amplitudes) = (path.feature(path.width() - 2), path.feature(path.width() - 1));
     vectorize!(simd => {
-        let (lanes, mut sum) = (Lanes::<f64, _>::count(simd), Lanes::<f64, _>::zero(simd));
-        let mut angles = [0.0; RUN];
-        for first in (0..path.len()).step_by(RUN) {
-            let len = RUN.min(path.len() - first);
-            let angles = &mut angles[..len.next_multiple_of(16)];
-            angles.copy_from_slice(&phases[first..][..len.next_multiple_of(16)]);
-            add_angles(simd, path, x, first, angles);
-            let terms = angles.chunks_exact(lanes).zip(amplitudes[first..].chunks_exact(lanes));
-            for (index, (angle, amplitude)) in terms.enumerate() {
-                let (angle, amplitude) = (Lanes::load(simd, angle), Lanes::load(simd, amplitude));
-                sum = amplitude.mul_add(angle.cos(), sum);
-                if SLOPES && index * lanes < len {
-                    (-amplitude * angle.sin()).store(&mut slopes[first + index * lanes..]);
-                }
+        let (lanes, mut sum) = (Pair::count(simd), Pair::zero(simd));
+        let terms = angles.chunks(lanes).zip(phases.chunks(lanes)).zip(amplitudes.chunks(lanes));
+        let mut slopes = slopes.chunks_mut(lanes);
+        for ((angle, phase), amplitude) in terms {
+            let angle = Pair::load(simd, angle) + Pair::load(simd, phase);
+            let amplitude = Pair::load(simd, amplitude);
+            sum = amplitude.mul_add(angle.cos(), sum);
+            if let Some(slope) = slopes.next() {
+                (-amplitude * angle.sin()).store(slope);
             }
         }
         sum.sum()
     })
 }
 
-/// Writes `cos(ω · x)` of each frequency, then `sin(ω · x)`.
-fn fill_features(frequencies: &Features<f64>, x: &[f64], features: &mut [f64]) {
-    let (cosines, sines) = features.split_at_mut(frequencies.len());
+/// Writes the cosine of each angle, then the sine of each.
+fn fill_features(angles: &[f64], features: &mut [f64]) {
+    let (cosines, sines) = features.split_at_mut(angles.len());
     vectorize!(simd => {
-        let lanes = Lanes::<f64, _>::count(simd);
-        for (run, (cosines, sines)) in cosines.chunks_mut(RUN).zip(sines.chunks_mut(RUN)).enumerate() {
-            let mut angles = [0.0; RUN];
-            let angles = &mut angles[..cosines.len().next_multiple_of(16)];
-            add_angles(simd, frequencies, x, run * RUN, angles);
-            let pairs = cosines.chunks_mut(lanes).zip(sines.chunks_mut(lanes));
-            for (angle, (cosine, sine)) in angles.chunks_exact(lanes).zip(pairs) {
-                let angle = Lanes::load(simd, angle);
-                angle.cos().store(cosine);
-                angle.sin().store(sine);
-            }
+        let lanes = Pair::count(simd);
+        let pairs = cosines.chunks_mut(lanes).zip(sines.chunks_mut(lanes));
+        for (angle, (cosine, sine)) in angles.chunks(lanes).zip(pairs) {
+            let angle = Pair::load(simd, angle);
+            angle.cos().store(cosine);
+            angle.sin().store(sine);
         }
     })
 }

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, RowRef};
+use gp_core::linalg::{Routines, product};
 use gp_core::rows::check_finite;
 use gp_core::special::normal_cdf;
 use gp_core::{Error, Result};
 
-use super::gaussian::mix_columns;
+use super::outputs::mix_rows;
 use super::{Distribution, Posterior, Tape, no_tape};
 
 /// A weighted set of members, each with a value for every point and output. A deterministic model
@@ -16,6 +17,7 @@ use super::{Distribution, Posterior, Tape, no_tape};
 #[derive(Clone)]
 pub struct Ensemble<'m> {
     outputs: usize,
+    /// A column a member.
     values: Mat<f64>,
     weights: Vec<f64>,
     pub(super) tape: Option<Tape<'m>>,
@@ -40,7 +42,12 @@ impl<'m> Ensemble<'m> {
         )?;
         check_finite("values", values.as_ref())?;
         let weights = Self::normalized(values.nrows(), weights)?;
-        Ok(Self { outputs, values, weights, tape: None })
+        Ok(Self::of_columns(outputs, values.transpose().to_owned(), weights))
+    }
+
+    /// The ensemble of checked `values`, a column a member, and normalised `weights`.
+    pub(crate) fn of_columns(outputs: usize, values: Mat<f64>, weights: Vec<f64>) -> Self {
+        Self { outputs, values, weights, tape: None }
     }
 
     /// The weights of this many `members`, checked and scaled to sum to 1.
@@ -66,6 +73,12 @@ impl<'m> Ensemble<'m> {
         weights.iter().map(|weight| if divisor > 0.0 { weight / divisor } else { 0.0 }).collect()
     }
 
+    /// The member that each standard normal number in `base` picks, among these `weights`.
+    pub(crate) fn picks(weights: &[f64], base: MatRef<'_, f64>) -> Vec<usize> {
+        let totals = running_totals(weights.iter().copied());
+        base.col(0).iter().map(|&z| reach(&totals, normal_cdf(z))).collect()
+    }
+
     /// Attaches the model's pullback, which takes the derivatives by [`Self::values`].
     pub fn with_tape(
         self,
@@ -78,7 +91,7 @@ impl<'m> Ensemble<'m> {
 
     /// One row for each member.
     pub fn values(&self) -> MatRef<'_, f64> {
-        self.values.as_ref()
+        self.values.transpose()
     }
 
     /// The members' probabilities.
@@ -94,7 +107,7 @@ impl<'m> Ensemble<'m> {
                 format!("{index} is out of range for {}", self.weights.len()),
             ));
         }
-        Ok(Mat::from_fn(indices.len(), self.values.ncols(), |s, j| self.values[(indices[s], j)]))
+        Ok(Mat::from_fn(indices.len(), self.values.nrows(), |s, j| self.values[(j, indices[s])]))
     }
 
     pub(super) fn detach(self) -> Ensemble<'static> {
@@ -102,94 +115,93 @@ impl<'m> Ensemble<'m> {
     }
 
     pub(super) fn combine(&self, weights: MatRef<'_, f64>, offset: f64) -> Self {
-        let mut values = mix_columns(self.values(), weights);
-        values
-            .col_iter_mut()
-            .for_each(|column| column.iter_mut().for_each(|value| *value += offset));
-        let combined =
-            Self { outputs: weights.nrows(), values, weights: self.weights.clone(), tape: None };
+        let mut values = mix_rows(self.values.as_ref(), weights);
+        values.col_iter_mut().flat_map(|member| member.iter_mut()).for_each(|v| *v += offset);
+        let combined = Self::of_columns(weights.nrows(), values, self.weights.clone());
         let (Some(tape), back) = (self.tape.clone(), weights.transpose().to_owned()) else {
             return combined;
         };
         combined.with_tape(move |by_values, by_x| {
-            tape(&[], Some(mix_columns(by_values, back.as_ref()).as_ref()), by_x)
+            tape(&[], Some(mix_rows(by_values.transpose(), back.as_ref()).transpose()), by_x)
         })
-    }
-
-    /// The first of `members` at which the cumulated weight reaches `level`.
-    fn reach(&self, members: impl Iterator<Item = usize>, level: f64) -> usize {
-        let (mut total, mut last) = (0.0, 0);
-        for member in members.filter(|&member| self.weights[member] > 0.0) {
-            (total, last) = (total + self.weights[member], member);
-            if total >= level {
-                break;
-            }
-        }
-        last
-    }
-
-    fn picks(&self, base: MatRef<'_, f64>) -> Vec<usize> {
-        base.col(0).iter().map(|&z| self.reach(0..self.weights.len(), normal_cdf(z))).collect()
     }
 
     /// The deviations from the mean, and the same times each member's share of the covariance.
     fn deviations(&self) -> (Mat<f64>, Mat<f64>) {
-        let (mean, (members, len)) = (self.mean(), self.values.shape());
+        let (mean, (len, members)) = (self.mean(), self.values.shape());
         let shares = Self::variance_shares(&self.weights);
-        let plain = Mat::from_fn(members, len, |k, j| self.values[(k, j)] - mean[j]);
-        let weighted = Mat::from_fn(members, len, |k, j| shares[k] * plain[(k, j)]);
+        let plain = Mat::from_fn(len, members, |j, k| self.values[(j, k)] - mean[j]);
+        let weighted = Mat::from_fn(len, members, |j, k| shares[k] * plain[(j, k)]);
         (plain, weighted)
     }
+
+    /// `by_values` has a column a member.
+    fn pull_back(&self, by_values: &Mat<f64>, by_x: &mut [f64]) -> Result<()> {
+        self.tape.as_ref().ok_or_else(no_tape)?(&[], Some(by_values.transpose()), by_x)
+    }
+}
+
+fn running_totals(weights: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut total = 0.0;
+    let add = |weight| {
+        total += weight;
+        total
+    };
+    weights.map(add).collect()
+}
+
+/// The first place with a positive weight at which the running `totals` reach `level`.
+fn reach(totals: &[f64], level: f64) -> usize {
+    let level = level.clamp(f64::MIN_POSITIVE, totals[totals.len() - 1]);
+    totals.partition_point(|&total| total < level)
 }
 
 impl Distribution for Ensemble<'_> {
     fn shape(&self) -> (usize, usize) {
-        (self.values.ncols() / self.outputs, self.outputs)
+        (self.values.nrows() / self.outputs, self.outputs)
     }
 
     fn mean(&self) -> Vec<f64> {
-        self.values
-            .col_iter()
-            .map(|values| values.iter().zip(&self.weights).map(|(v, w)| v * w).sum())
-            .collect()
+        let mut mean = vec![0.0; self.values.nrows()];
+        for (k, &weight) in self.weights.iter().enumerate() {
+            f64::add_scaled(&mut mean, weight, self.values.col_as_slice(k));
+        }
+        mean
     }
 
     fn variance(&self) -> Vec<f64> {
-        let (plain, weighted) = self.deviations();
-        plain
-            .col_iter()
-            .zip(weighted.col_iter())
-            .map(|(a, b)| a.iter().zip(b.iter()).map(|(a, b)| a * b).sum())
-            .collect()
+        let (mean, mut variance) = (self.mean(), vec![0.0; self.values.nrows()]);
+        for (k, share) in Self::variance_shares(&self.weights).into_iter().enumerate() {
+            let entries = variance.iter_mut().zip(self.values.col_as_slice(k)).zip(&mean);
+            entries
+                .for_each(|((sum, value), mean)| *sum += share * (value - mean) * (value - mean));
+        }
+        variance
     }
 
     fn covariance(&self) -> Result<Mat<f64>> {
         let (plain, weighted) = self.deviations();
-        Ok(gp_core::linalg::product(plain.transpose(), weighted.as_ref()))
+        Ok(product(plain.as_ref(), weighted.transpose()))
     }
 
     fn quantile(&self, level: f64) -> Vec<f64> {
-        let mut order: Vec<_> = (0..self.weights.len()).collect();
-        let of = |values: faer::ColRef<'_, f64>| {
-            order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
-            values[self.reach(order.iter().copied(), level)]
+        let of = |values: RowRef<'_, f64>| {
+            let mut members: Vec<_> = values.iter().copied().zip(&self.weights).collect();
+            members.sort_by(|a, b| a.0.total_cmp(&b.0));
+            members[reach(&running_totals(members.iter().map(|member| *member.1)), level)].0
         };
-        self.values.col_iter().map(of).collect()
+        self.values.row_iter().map(of).collect()
     }
 
     fn cdf_and_density(&self, values: &[f64]) -> Vec<(f64, f64)> {
-        let of = |(members, at): (faer::ColRef<'_, f64>, &f64)| {
+        let of = |(members, at): (RowRef<'_, f64>, &f64)| {
             let mass = |test: fn(&f64, &f64) -> bool| -> f64 {
-                members
-                    .iter()
-                    .zip(&self.weights)
-                    .filter(|(value, _)| test(value, at))
-                    .map(|(_, w)| w)
-                    .sum()
+                let members = members.iter().zip(&self.weights);
+                members.filter(|(value, _)| test(value, at)).map(|(_, weight)| weight).sum()
             };
             (mass(f64::le), if mass(f64::eq) > 0.0 { f64::INFINITY } else { 0.0 })
         };
-        self.values.col_iter().zip(values).map(of).collect()
+        self.values.row_iter().zip(values).map(of).collect()
     }
 
     fn base_count(&self) -> usize {
@@ -197,7 +209,7 @@ impl Distribution for Ensemble<'_> {
     }
 
     fn samples(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
-        self.members(&self.picks(base))
+        self.members(&Self::picks(&self.weights, base))
     }
 
     fn pull_back_moments(
@@ -207,14 +219,12 @@ impl Distribution for Ensemble<'_> {
         by_x: &mut [f64],
     ) -> Result<()> {
         let mut by_values =
-            Mat::from_fn(self.weights.len(), by_mean.len(), |k, j| self.weights[k] * by_mean[j]);
+            Mat::from_fn(by_mean.len(), self.weights.len(), |j, k| self.weights[k] * by_mean[j]);
         if let Some(weights) = by_covariance {
-            by_values += gp_core::linalg::product(
-                self.deviations().1.as_ref(),
-                (weights + weights.transpose()).as_ref(),
-            );
+            let symmetric = weights + weights.transpose();
+            by_values += product(symmetric.as_ref(), self.deviations().1.as_ref());
         }
-        self.tape.as_ref().ok_or_else(no_tape)?(&[], Some(by_values.as_ref()), by_x)
+        self.pull_back(&by_values, by_x)
     }
 
     fn pull_back_samples(
@@ -223,10 +233,11 @@ impl Distribution for Ensemble<'_> {
         weights: MatRef<'_, f64>,
         by_x: &mut [f64],
     ) -> Result<()> {
-        let mut by_values = Mat::zeros(self.weights.len(), weights.ncols());
-        for (member, weights) in self.picks(base).into_iter().zip(weights.row_iter()) {
-            weights.iter().enumerate().for_each(|(j, weight)| by_values[(member, j)] += weight);
+        let mut by_values = Mat::zeros(weights.ncols(), self.weights.len());
+        for (member, row) in Self::picks(&self.weights, base).into_iter().zip(weights.row_iter()) {
+            let sums = by_values.col_as_slice_mut(member).iter_mut();
+            sums.zip(row.iter()).for_each(|(sum, weight)| *sum += weight);
         }
-        self.tape.as_ref().ok_or_else(no_tape)?(&[], Some(by_values.as_ref()), by_x)
+        self.pull_back(&by_values, by_x)
     }
 }

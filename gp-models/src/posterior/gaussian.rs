@@ -1,12 +1,14 @@
 use std::sync::{Arc, OnceLock};
 
-use faer::{Accum, Mat, MatMut, MatRef};
-use gp_core::linalg::{Cholesky, Routines, product};
+use faer::{Mat, MatMut, MatRef};
+use gp_core::linalg::{Cholesky, product};
 use gp_core::special::{normal_cdf, normal_pdf, normal_quantile};
 use gp_core::{Error, Result};
 
+use super::outputs::{mix, mix_both_sides};
+use super::root::{correlate, jittered_root, pull_back_root};
 use super::structured::{Rescaled, StructuredCovariance};
-use super::{Distribution, Posterior, Tape, check_covariance_fits, jittered_root, no_tape};
+use super::{Distribution, Posterior, Tape, check_covariance_fits, no_tape};
 
 #[derive(Clone)]
 enum Spread {
@@ -25,8 +27,9 @@ pub struct Gaussian<'m> {
     outputs: usize,
     mean: Vec<f64>,
     spread: Spread,
-    /// The size of the covariance's rounding errors, at which jitter starts.
-    pub(super) rounding: f64,
+    /// The rounding error of each entry's variance, at which its jitter starts. Outputs may differ
+    /// in scale by any factor, so one number would not do.
+    pub(super) rounding: Arc<[f64]>,
     pub(super) tape: Option<Tape<'m>>,
 }
 
@@ -67,13 +70,19 @@ impl<'m> Gaussian<'m> {
         let outputs = outputs.max(1);
         Error::check_size("mean", "entries", mean.len().next_multiple_of(outputs), mean.len())?;
         Error::check_computed("posterior mean", &mean)?;
-        Ok(Self { outputs, mean, spread, rounding: 0.0, tape: None })
+        let rounding = mean.iter().map(|_| 0.0).collect();
+        Ok(Self { outputs, mean, spread, rounding, tape: None })
     }
 
     /// Says how large the covariance's rounding errors can be: the precision times the prior
     /// variance that it was subtracted from. Sampling a singular covariance starts its jitter there.
     pub fn with_rounding(self, rounding: f64) -> Self {
-        Self { rounding, ..self }
+        let each = std::iter::repeat_n(rounding, self.mean.len());
+        self.with_rounding_of_each(each)
+    }
+
+    pub(crate) fn with_rounding_of_each(self, rounding: impl IntoIterator<Item = f64>) -> Self {
+        Self { rounding: rounding.into_iter().collect(), ..self }
     }
 
     /// Attaches the model's pullback, which takes derivatives by the mean and by the covariance.
@@ -87,7 +96,7 @@ impl<'m> Gaussian<'m> {
     }
 
     /// Reads the entries as having this many outputs for each point.
-    pub fn regrouped(self, outputs: usize) -> Result<Self> {
+    pub(crate) fn regrouped(self, outputs: usize) -> Result<Self> {
         let regrouped = Self::with_spread(outputs, self.mean, self.spread)?;
         Ok(Self { rounding: self.rounding, tape: self.tape, ..regrouped })
     }
@@ -112,7 +121,7 @@ impl<'m> Gaussian<'m> {
                 Self::structured(self.outputs, mean, Rescaled { inner, scale: scale.clone() })?
             }
         };
-        scaled.rounding = scale.iter().fold(0.0, |largest, s| (s * self.rounding * s).max(largest));
+        scaled.rounding = scale.iter().zip(&*self.rounding).map(|(s, own)| s * own * s).collect();
         let Some(tape) = self.tape else { return Ok(scaled) };
         Ok(scaled.with_tape(move |by_mean, by_covariance, by_x| {
             let by_mean: Vec<_> = by_mean.iter().zip(&scale).map(|(w, s)| w * s).collect();
@@ -127,8 +136,7 @@ impl<'m> Gaussian<'m> {
 
     /// The normal of `offset + weights · outputs` at each point; `weights` has a row a new output.
     pub(super) fn combine(&self, weights: MatRef<'_, f64>, offset: f64) -> Result<Self> {
-        let mean =
-            mix_columns(row(&self.mean), weights).row(0).iter().map(|mean| mean + offset).collect();
+        let mean = mix(&self.mean, weights).into_iter().map(|mean| mean + offset).collect();
         let (covariance, structured) = match &self.spread {
             Spread::Dense(dense) => (mix_both_sides(dense.matrix.as_ref(), weights), None),
             Spread::Structured(structured) => {
@@ -137,13 +145,14 @@ impl<'m> Gaussian<'m> {
             }
         };
         let combined = Self::new(weights.nrows(), mean, covariance)?;
-        let combined = combined.with_rounding(self.rounding * weights.squared_norm_l2());
+        let squares =
+            Mat::from_fn(weights.nrows(), weights.ncols(), |k, j| weights[(k, j)].powi(2));
+        let combined = combined.with_rounding_of_each(mix(&self.rounding, squares.as_ref()));
         let (Some(tape), back) = (self.tape.clone(), weights.transpose().to_owned()) else {
             return Ok(combined);
         };
         Ok(combined.with_tape(move |by_mean, by_covariance, by_x| {
-            let by_mean: Vec<_> =
-                mix_columns(row(by_mean), back.as_ref()).row(0).iter().copied().collect();
+            let by_mean = mix(by_mean, back.as_ref());
             let by_covariance = by_covariance.map(|weights| match &structured {
                 Some(structured) => structured.pull_back(Some(back.transpose()), weights),
                 None => Ok(mix_both_sides(weights, back.as_ref())),
@@ -157,7 +166,8 @@ impl<'m> Gaussian<'m> {
     pub(super) fn plus(self, other: Self) -> Result<Self> {
         let mean = self.mean.iter().zip(&other.mean).map(|(a, b)| a + b).collect();
         let sum = Self::new(self.outputs, mean, self.covariance()? + other.covariance()?)?;
-        let sum = sum.with_rounding(self.rounding + other.rounding);
+        let rounding = self.rounding.iter().zip(&*other.rounding).map(|(a, b)| a + b);
+        let sum = sum.with_rounding_of_each(rounding);
         if self.tape.is_none() || other.tape.is_none() {
             return Ok(sum);
         }
@@ -170,8 +180,9 @@ impl<'m> Gaussian<'m> {
     /// The same covariance, and its factor, around another mean. There is no tape.
     pub(crate) fn recentred(&self, mean: Vec<f64>) -> Result<Gaussian<'static>> {
         Error::check_size("mean", "entries", self.mean.len(), mean.len())?;
-        Ok(Gaussian::with_spread(self.outputs, mean, self.spread.clone())?
-            .with_rounding(self.rounding))
+        Error::check_computed("posterior mean", &mean)?;
+        let (spread, rounding) = (self.spread.clone(), Arc::clone(&self.rounding));
+        Ok(Gaussian { outputs: self.outputs, mean, spread, rounding, tape: None })
     }
 
     /// The distribution of some consecutive points, with no tape.
@@ -183,11 +194,11 @@ impl<'m> Gaussian<'m> {
             Spread::Structured(structured) => cut(&structured.dense()?),
         };
         let part = Gaussian::new(self.outputs, self.mean[first..][..len].to_vec(), covariance)?;
-        Ok(part.with_rounding(self.rounding))
+        Ok(Gaussian { rounding: self.rounding[first..][..len].into(), ..part })
     }
 
     fn root<'a>(&self, dense: &'a Dense) -> Result<&'a Cholesky> {
-        let factor = || jittered_root(dense.matrix.as_ref(), &|_| self.rounding);
+        let factor = || jittered_root(dense.matrix.as_ref(), &|entry| self.rounding[entry]);
         let root = dense.root.get_or_init(factor).as_ref();
         root.map_err(|&jitter| Error::NotPositiveDefinite { jitter })
     }
@@ -248,15 +259,7 @@ impl Distribution for Gaussian<'_> {
     fn samples(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
         let mut samples = Mat::from_fn(base.nrows(), self.mean.len(), |_, j| self.mean[j]);
         match &self.spread {
-            Spread::Dense(dense) => {
-                f64::matmul(
-                    samples.as_mut(),
-                    Accum::Add,
-                    base,
-                    self.root(dense)?.to_matrix().transpose(),
-                    1.0,
-                );
-            }
+            Spread::Dense(dense) => correlate(self.root(dense)?, base, samples.as_mut()),
             Spread::Structured(structured) => samples += structured.correlate(base)?,
         }
         Ok(samples)
@@ -295,25 +298,6 @@ impl Distribution for Gaussian<'_> {
     }
 }
 
-/// Turns derivatives by a Cholesky factor into those by its matrix, not yet symmetric, as in
-/// Murray (2016): `L⁻ᵀ Φ(Lᵀ L̄) L⁻¹`, where `Φ` keeps the lower triangle and halves the diagonal.
-pub(crate) fn pull_back_root(root: &Cholesky, by_root: MatRef<'_, f64>) -> Mat<f64> {
-    // The upper triangle of `by_root` cannot reach the lower one of this product.
-    let mut inner = product(root.to_matrix().transpose(), by_root);
-    for j in 0..root.order() {
-        inner.col_as_slice_mut(j)[..j].fill(0.0);
-        inner[(j, j)] *= 0.5;
-    }
-    root.solve_upper_matrix(inner.as_mut());
-    let mut by_matrix = inner.transpose().to_owned();
-    root.solve_upper_matrix(by_matrix.as_mut());
-    by_matrix
-}
-
-fn row(values: &[f64]) -> MatRef<'_, f64> {
-    MatRef::from_row_major_slice(values, 1, values.len())
-}
-
 /// Copies the lower triangle to the upper, in blocks that stay in the cache.
 pub(crate) fn mirror_lower(mut matrix: MatMut<'_, f64>) {
     let n = matrix.nrows();
@@ -332,27 +316,4 @@ pub(super) fn scale_both_sides(matrix: &mut Mat<f64>, scale: &[f64]) {
             .zip(scale)
             .for_each(|(entry, other)| *entry = other * *entry * s);
     }
-}
-
-/// Applies `weights` to the outputs of each point, along the point-major columns of `matrix`.
-pub(super) fn mix_columns(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
-    let (new, old) = weights.shape();
-    let mut mixed = Mat::zeros(matrix.nrows(), matrix.ncols() / old * new);
-    for column in 0..mixed.ncols() {
-        for (j, &weight) in
-            weights.row(column % new).iter().enumerate().filter(|(_, weight)| **weight != 0.0)
-        {
-            let source = matrix.col(column / new * old + j);
-            mixed
-                .col_as_slice_mut(column)
-                .iter_mut()
-                .zip(source.iter())
-                .for_each(|(out, x)| *out += weight * x);
-        }
-    }
-    mixed
-}
-
-pub(super) fn mix_both_sides(matrix: MatRef<'_, f64>, weights: MatRef<'_, f64>) -> Mat<f64> {
-    mix_columns(mix_columns(matrix.transpose(), weights).transpose(), weights)
 }

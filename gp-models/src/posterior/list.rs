@@ -1,7 +1,7 @@
 use faer::{Mat, MatRef};
 use gp_core::{Error, Result};
 
-use super::{Distribution, Gaussian, Posterior, not_gaussian};
+use super::{Distribution, Gaussian, Posterior, check_covariance_fits, not_gaussian};
 
 /// Independent posteriors at the same points, with their outputs side by side.
 ///
@@ -24,25 +24,27 @@ impl<'m> Posterior<'m> {
         Self::arranged(members, places)
     }
 
-    fn arranged(mut members: Vec<Self>, places: Vec<Vec<usize>>) -> Result<Self> {
+    /// [`Self::list`], with the given places, which ascend, for the outputs of each member.
+    pub(crate) fn arranged(mut members: Vec<Self>, places: Vec<Vec<usize>>) -> Result<Self> {
         let points = members.first().ok_or(Error::Empty { argument: "members" })?.points();
         members.iter().try_for_each(|member| {
             Error::check_size("members", "points", points, member.points())
         })?;
-        if members.len() == 1 && places[0].is_sorted() {
+        if members.len() == 1 {
             return Ok(members.remove(0));
         }
-        let size = |member: &Self| {
-            if let Self::Mixture(mixture) = member { Some(mixture.members.len()) } else { None }
+        let size = |member: &Self| match member {
+            Self::Mixture(mixture) => Some(mixture.members.len()),
+            _ => None,
         };
         let mut sizes = members.iter().filter_map(size);
         let Some(common) = sizes.next().filter(|&first| sizes.all(|size| size == first)) else {
             return Ok(Self::List(List { members, places }));
         };
         let component = |k: usize| {
-            let pick = |member: &Self| {
-                if let Self::Mixture(mixture) = member { &mixture.members[k] } else { member }
-                    .clone()
+            let pick = |member: &Self| match member {
+                Self::Mixture(mixture) => mixture.members[k].clone(),
+                _ => member.clone(),
             };
             Self::arranged(members.iter().map(pick).collect(), places.clone())
         };
@@ -64,6 +66,7 @@ impl<'m> List<'m> {
     }
 
     pub(super) fn scalarize(&self, weights: &[f64], offset: f64) -> Result<Gaussian<'m>> {
+        check_covariance_fits(self.shape().0)?;
         let mut sum = None::<Gaussian<'m>>;
         for (member, places) in self.members.iter().zip(&self.places) {
             let own: Vec<_> = places.iter().map(|&place| weights[place]).collect();
@@ -193,12 +196,7 @@ impl Distribution for List<'_> {
 
     /// The least number that holds each member's draws equally often.
     fn draws_per_base(&self) -> usize {
-        self.members.iter().map(Posterior::draws_per_base).fold(1, |common, own| {
-            (1..=own)
-                .map(|k| k * common)
-                .find(|multiple| multiple % own == 0)
-                .unwrap_or(common * own)
-        })
+        self.members.iter().map(Posterior::draws_per_base).fold(1, least_common_multiple)
     }
 
     fn samples(&self, base: MatRef<'_, f64>) -> Result<Mat<f64>> {
@@ -252,6 +250,15 @@ impl Distribution for List<'_> {
             )
         })
     }
+}
+
+/// Of two positive numbers.
+pub(crate) fn least_common_multiple(a: usize, b: usize) -> usize {
+    let (mut divisor, mut rest) = (a, b);
+    while rest > 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    (a / divisor).saturating_mul(b)
 }
 
 fn gather(values: &[f64], entries: &[usize]) -> Vec<f64> {

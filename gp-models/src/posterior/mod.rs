@@ -8,7 +8,7 @@ mod gaussian;
 mod list;
 mod mixture;
 mod normal;
-mod regroup;
+mod outputs;
 mod root;
 mod sampler;
 mod structured;
@@ -20,13 +20,15 @@ use std::sync::Arc;
 pub use ensemble::Ensemble;
 use faer::{Mat, MatRef};
 pub use gaussian::Gaussian;
-pub(crate) use gaussian::{mirror_lower, pull_back_root};
-use gp_core::rows::{Rows, check_indices};
+pub(crate) use gaussian::mirror_lower;
+use gp_core::linalg::check_memory;
+use gp_core::rows::Rows;
 use gp_core::{Error, Result};
 pub use list::List;
+pub(crate) use list::least_common_multiple;
 pub use mixture::Mixture;
 pub(crate) use normal::Normal;
-pub(crate) use root::jittered_root;
+pub(crate) use root::{jittered_root, pull_back_root};
 pub use sampler::Sampler;
 pub use structured::StructuredCovariance;
 pub use tracked::Tracked;
@@ -34,7 +36,7 @@ pub use transformed::Transformed;
 
 /// How a model carries derivatives back to its query. It takes those by a vector and by a matrix,
 /// and adds those by the query's rows, one after another, to its last argument.
-pub type Tape<'m> =
+type Tape<'m> =
     Arc<dyn Fn(&[f64], Option<MatRef<'_, f64>>, &mut [f64]) -> Result<()> + Send + Sync + 'm>;
 
 /// A model's joint distribution at some points. `'m` is the model that its tape borrows, if any.
@@ -163,47 +165,18 @@ impl<'m> Posterior<'m> {
     /// points' samples as they were. A mixture gives those of its first member, then the next.
     pub fn samples_from(&self, base: impl Rows) -> Result<Mat<f64>> {
         let base = base.checked("base", self.base_count())?;
+        let count = base.view().nrows() as u128 * self.draws_per_base() as u128;
+        check_memory::<f64>(
+            "the samples",
+            count.saturating_mul(self.len() as u128),
+            "ask for fewer",
+        )?;
         finite_matrix("sample", self.inner().samples(base.view())?)
     }
 
     /// [`Self::samples_from`] `count` base samples of `sampler`.
     pub fn sample(&self, count: usize, sampler: Sampler) -> Result<Mat<f64>> {
         self.samples_from(sampler.base_samples(count, self.base_count())?)
-    }
-
-    /// The posterior of one output, `offset + weights · outputs`. It acts on each member of a
-    /// mixture or ensemble; under a nonlinear outcome transform, combine samples instead.
-    pub fn scalarize(&self, weights: &[f64], offset: f64) -> Result<Self> {
-        Error::check_size("weights", "entries", self.outputs(), weights.len())?;
-        weights.finite("weights")?;
-        [offset].finite("offset")?;
-        Ok(match self {
-            Self::Gaussian(inner) => inner
-                .combine(MatRef::from_row_major_slice(weights, 1, weights.len()), offset)?
-                .into(),
-            Self::Mixture(inner) => inner.map(|member| member.scalarize(weights, offset))?,
-            Self::Ensemble(inner) => inner
-                .combine(MatRef::from_row_major_slice(weights, 1, weights.len()), offset)
-                .into(),
-            Self::List(inner) => inner.scalarize(weights, offset)?.into(),
-            Self::Transformed(_) => return Err(not_gaussian()),
-        })
-    }
-
-    /// The posterior of some outputs, in this order.
-    pub fn select(self, outputs: &[usize]) -> Result<Self> {
-        check_indices("outputs", outputs, self.outputs())?;
-        if outputs.iter().copied().eq(0..self.outputs()) {
-            return Ok(self);
-        }
-        let picks = Mat::from_fn(outputs.len(), self.outputs(), |k, j| f64::from(outputs[k] == j));
-        Ok(match self {
-            Self::Gaussian(inner) => inner.combine(picks.as_ref(), 0.0)?.into(),
-            Self::Transformed(inner) => inner.select(picks.as_ref(), outputs)?,
-            Self::Mixture(inner) => inner.map(|member| member.clone().select(outputs))?,
-            Self::Ensemble(inner) => inner.combine(picks.as_ref(), 0.0).into(),
-            Self::List(inner) => inner.select(outputs)?,
-        })
     }
 
     /// Whether the distribution is a multivariate normal, as a list of them is.
@@ -228,7 +201,7 @@ impl<'m> Posterior<'m> {
 
     /// Makes every tape report to another query. `adapt` receives the derivatives by the `len`
     /// entries of this posterior's own query, and adds to those by the other.
-    pub fn reroute(
+    pub(crate) fn reroute(
         self,
         len: usize,
         adapt: impl Fn(&[f64], &mut [f64]) + Send + Sync + 'm,
@@ -276,7 +249,7 @@ impl std::fmt::Debug for Posterior<'_> {
 /// Refuses a joint covariance of this order that would not fit in memory with its factor.
 pub(crate) fn check_covariance_fits(order: usize) -> Result<()> {
     let advice = "ask for marginals with `predict`, or for fewer points at once";
-    gp_core::linalg::check_memory::<f64>("the joint covariance", 2 * (order as u128).pow(2), advice)
+    check_memory::<f64>("the joint covariance", 2 * (order as u128).pow(2), advice)
 }
 
 fn finite(quantity: &'static str, values: Vec<f64>) -> Result<Vec<f64>> {

@@ -45,7 +45,7 @@ impl<'m> Normal<'m> {
                 return Err(Error::option("model", problem));
             }
         };
-        Ok(Self { rounding: vec![latent.rounding; len], latent: latent.into(), maps })
+        Ok(Self { rounding: latent.rounding.to_vec(), latent: latent.into(), maps })
     }
 
     /// The numbers of points and outputs.

@@ -31,8 +31,11 @@ impl Sampler {
                 Ok(base)
             }
             Self::Sobol(seed) => {
-                let uniform = Self::sobol_points(seed, count, width)?;
-                Ok(Mat::from_fn(count, width, |i, j| normal_quantile(uniform[(i, j)])))
+                let mut base = Self::sobol_points(seed, count, width)?;
+                for j in 0..width {
+                    base.col_as_slice_mut(j).iter_mut().for_each(|u| *u = normal_quantile(*u));
+                }
+                Ok(base)
             }
         }
     }

@@ -4,7 +4,8 @@ use faer::{Mat, MatRef};
 use gp_core::Result;
 use gp_core::linalg::Routines;
 
-use super::gaussian::{mix_both_sides, scale_both_sides};
+use super::gaussian::scale_both_sides;
+use super::outputs::mix_both_sides;
 use super::{check_covariance_fits, no_tape};
 
 /// A covariance with structure, which is cheaper to sample than to form.

@@ -212,6 +212,10 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Model for MultiOutputGp<K, M, L
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
         self.list.joint(x, query)
     }
+
+    fn joints(&self, sets: &[MatRef<'_, f64>], query: &Query) -> Result<Vec<Posterior<'static>>> {
+        self.list.joints(sets, query)
+    }
 }
 
 impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Differentiable for MultiOutputGp<K, M, L, T> {
