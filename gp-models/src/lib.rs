@@ -51,4 +51,7 @@ pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, tran
 #[doc = include_str!("../../docs/multi-task.md")]
 #[doc = include_str!("../../docs/robust.md")]
 #[doc = include_str!("../../docs/structured-models.md")]
+#[doc = include_str!("../../docs/optimisation-loop.md")]
+#[doc = include_str!("../../docs/outputs-and-lists.md")]
+#[doc = include_str!("../../docs/transforms.md")]
 struct Manual;
