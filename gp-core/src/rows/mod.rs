@@ -252,6 +252,10 @@ pub fn resolve_indices(option: &'static str, indices: &[isize], len: usize) -> R
 
 /// Checks that `indices` are not empty, are distinct and lie below `len`.
 pub fn check_indices(option: &'static str, indices: &[usize], len: usize) -> Result<()> {
+    // A predictor checks its output this way, and must not allocate.
+    if matches!(indices, [only] if *only < len) {
+        return Ok(());
+    }
     let mut sorted = indices.to_vec();
     sorted.sort_unstable();
     match (sorted.last(), sorted.windows(2).find(|pair| pair[0] == pair[1])) {
