@@ -1,5 +1,7 @@
-//! Fits the default model to a CSV table with a header, whose last column is the outcome:
-//! `cargo run --release --example fit -- FILE.csv`.
+//! Fits the default model to a CSV table with a header:
+//! `cargo run --release --example fit -- FILE.csv [OUTCOME [INPUT...]]`.
+//!
+//! Unless columns are named, the outcome is the last one and the inputs are all the others.
 
 mod support;
 
@@ -9,24 +11,28 @@ use support::{Result, Scores, progress_bar, report, with_progress};
 
 /// Every tenth row is held out.
 const FOLDS: usize = 10;
+const USAGE: &str = "usage: cargo run --release --example fit -- FILE.csv [OUTCOME [INPUT...]]";
 
 fn main() -> std::process::ExitCode {
     report(run())
 }
 
 fn run() -> Result {
-    let path =
-        std::env::args_os().nth(1).ok_or("usage: cargo run --release --example fit -- FILE.csv")?;
+    let mut arguments = std::env::args_os().skip(1);
+    let path = arguments.next().ok_or(USAGE)?;
+    let columns: Vec<_> = arguments.map(|name| name.to_string_lossy().into_owned()).collect();
     let in_file = |error: &dyn std::fmt::Display| format!("{}: {error}", path.display());
     let text = std::fs::read_to_string(&path).map_err(|error| in_file(&error))?;
-    let table = Table::parse(&text).map_err(|error| in_file(&error))?;
+    let table = Table::parse_columns(&text, &columns).inspect_err(|_| eprintln!("{USAGE}"));
+    let table = table.map_err(|error| in_file(&error))?;
     let (train, test) = table.split(|i| i % FOLDS == FOLDS - 1);
     if train.y.is_empty() {
         return Err(in_file(&"the table has no rows below its header").into());
     }
 
     let (inputs, outcome) = table.names.split_at(table.names.len() - 1);
-    println!("predicting {:?} from {inputs:?}", outcome[0]);
+    let choice = if columns.is_empty() { "the last column, " } else { "" };
+    println!("predicting {choice}{:?}, from {inputs:?}", outcome[0]);
     let fit = with_progress(Fit::default(), progress_bar("fitting", None));
     let gp = Gp::builder().fit_options(fit).fit(&train.x, &train.y)?;
     println!("{gp}");
@@ -47,6 +53,8 @@ mod tests {
             "a,b\n1,2\n3.5,4\n",
             "\u{feff}a;b;\r\n1;2;\r\n;;\r\n\"3.5\"; 4;\r\n",
             "\na\tb\r1\t2\r3.5\t4",
+            "sep=;\na;b\n1;2\n3,5;4\n",
+            "Trial 7\n\na,b\n1,2\n3.5,4\n",
         ] {
             let table = Table::parse(text).unwrap();
             assert_eq!(
@@ -54,6 +62,18 @@ mod tests {
                 (vec!["a".into(), "b".into()], vec![vec![1.0], vec![3.5]], vec![2.0, 4.0])
             );
         }
+    }
+
+    #[test]
+    fn columns_are_chosen_by_name() {
+        let read = |text, names: &[&str]| {
+            Table::parse_columns(text, &names.iter().map(|&name| name.into()).collect::<Vec<_>>())
+        };
+        for table in [read("B,a\n2,1\n", &["b"]), read("b,note,a\n2,fine,1\n", &["b", "a"])] {
+            let table = table.unwrap();
+            assert_eq!((table.x, table.y), (vec![vec![1.0]], vec![2.0]));
+        }
+        assert!(read("b,a\n2,1\n", &["c"]).is_err());
     }
 
     #[test]
@@ -66,5 +86,7 @@ mod tests {
         assert!(error("a,b\n1,NaN\n").contains(r#""NaN""#));
         assert!(error("a,b\n1,2,3\n").starts_with("column 3 has no name, but line 2"));
         assert!(error("1,2\n3,4\n").contains("header"));
+        // A decimal mark, or thousands?
+        assert!(error("a;b\n1,234;2\n").contains(r#""1,234""#));
     }
 }
