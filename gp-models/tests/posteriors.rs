@@ -7,7 +7,7 @@ use gp_models::faer::{Mat, MatRef, mat};
 use gp_models::mixture::MixtureModel;
 use gp_models::posterior::{Ensemble, Gaussian, Posterior, Sampler};
 use gp_models::prelude::*;
-use gp_models::special::{normal_cdf, normal_pdf};
+use gp_models::special::{normal_cdf, normal_pdf, normal_quantile};
 use gp_models::{Error, Result};
 
 fn normal(outputs: usize, mean: &[f64], covariance: Mat<f64>) -> Posterior<'static> {
@@ -305,6 +305,12 @@ fn samplers_are_standard_normal_and_sobol_is_stratified() -> Result<()> {
     // Column 256 repeats column 0 in another order, so the two must not move together.
     assert!(distinct(&|i| 16 * bin(i, 0, 16.0) + bin(i, 256, 16.0)) > 100);
     assert_ne!(cube, Sampler::sobol_points(8, 256, 600)?);
+    let quantiles: Vec<_> = entries(cube).into_iter().map(normal_quantile).collect();
+    assert_close(&entries(Sampler::Sobol(7).base_samples(256, 600)?), &quantiles, 1e-11, 0.0);
+    let longest = Sampler::sobol_points(7, 1 << 16, 3)?;
+    let mut cells: Vec<_> = longest.col(2).iter().map(|u| (u * 65_536.0) as usize).collect();
+    cells.sort_unstable();
+    assert!(cells.into_iter().eq(0..1 << 16));
     assert!(Sampler::Sobol(0).base_samples(1 << 17, 1).is_err());
     assert!(matches!(Sampler::Normal(0).base_samples(usize::MAX, 2), Err(Error::TooLarge { .. })));
     Ok(())

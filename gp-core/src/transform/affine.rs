@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::columnwise::{all_finite, is_finite_run, require_finite};
+use super::columnwise::{Watch, check_result};
 use super::selection::{Selection, check_interval};
 use super::statistics::{check_statistics, column_ranges, mean_and_deviation, range};
 use super::step::{Adjoints, Batch, Inverse, Step};
 use crate::params::Params;
+use crate::simd::Lanes;
 use crate::{Error, Result, vectorize};
 
 /// `(x - lower) / (upper - lower) + center - ½`: each column's range to `[0, 1]`, without clamping.
@@ -136,8 +137,7 @@ impl Standardize {
 }
 
 /// Entries of consecutive rows that are mapped as one run.
-const TILE: usize = 192;
-const FEWEST_IN_TILES: usize = 4 * TILE;
+const TILE: usize = 320;
 
 /// The origin and the unit of every input column.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -156,47 +156,64 @@ impl Affine {
         check_statistics(&self.0)
     }
 
-    /// Returns whether all results are finite.
     #[inline(always)]
-    fn map(&self, from: Batch<'_>, to: &mut [f64], map: impl Fn(f64, f64, f64) -> f64) -> bool {
-        if from.values.len() >= FEWEST_IN_TILES && from.width <= TILE {
-            return self.map_tiles(from, to, map);
-        }
+    fn map(&self, from: Batch<'_>, to: &mut [f64], map: impl Fn(f64, f64, f64) -> f64) {
         for (row, out) in from.rows().zip(to.chunks_exact_mut(from.width.max(1))) {
             for ((&value, out), &(origin, unit)) in row.iter().zip(out).zip(&self.0) {
                 *out = map(value, origin, unit);
             }
         }
-        all_finite(to)
+    }
+
+    #[inline]
+    fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
+        let has_reciprocal = |&(_, unit): &(f64, f64)| (1e-300..1e300).contains(&unit);
+        if x.values.len() >= 2 * TILE.max(2 * x.width) && self.0.iter().all(has_reciprocal) {
+            return self.apply_in_tiles(x, out, notes);
+        }
+        self.map(x, out, |x, origin, unit| (x - origin) / unit);
+        check_result(out)
     }
 
     /// Repeats the statistics over several rows, so that short rows fill the vectors too.
-    #[inline(never)]
-    fn map_tiles(
-        &self,
-        from: Batch<'_>,
-        to: &mut [f64],
-        map: impl Fn(f64, f64, f64) -> f64,
-    ) -> bool {
-        let ([mut origins, mut units], len) = ([[0.0; TILE]; 2], TILE - TILE % from.width);
-        for (k, &pair) in self.0[..from.width].iter().cycle().take(len).enumerate() {
-            (origins[k], units[k]) = pair;
-        }
-        let (mut finite, statistics) = (true, origins.iter().zip(&units));
-        vectorize!(_simd => for (tile, out) in from.values.chunks(len).zip(to.chunks_mut(len)) {
-            let entries = out.iter_mut().zip(tile).zip(statistics.clone());
-            for ((out, &value), (&origin, &unit)) in entries {
-                *out = map(value, origin, unit);
+    fn apply_in_tiles(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
+        let (statistics, len) = (&self.0[..x.width], TILE.next_multiple_of(x.width));
+        notes.clear();
+        for part in 0..3 {
+            notes.extend(
+                statistics.iter().map(|&(origin, unit)| [origin, unit, unit.recip()][part]),
+            );
+            while notes.len() < (part + 1) * len {
+                let done = notes.len() - part * len;
+                notes.extend_from_within(part * len..part * len + done.min(len - done));
             }
-            finite &= is_finite_run(out);
-        });
-        finite
+        }
+        let statistics = notes.iter().zip(&notes[len..]).zip(&notes[2 * len..]);
+        vectorize!(simd => {
+            let mut watch = Watch::default();
+            for (tile, out) in x.values.chunks(len).zip(out.chunks_mut(len)) {
+                let entries = out.iter_mut().zip(tile).zip(statistics.clone());
+                for ((out, &value), ((&origin, &unit), &reciprocal)) in entries {
+                    let offset = value - origin;
+                    // Wide vectors divide slowly, but fuse their products. One correction by the exact
+                    // remainder then gives the rounded quotient itself.
+                    *out = watch.pass(if Lanes::<f64, _>::count(simd) > 2 {
+                        let estimate = offset * reciprocal;
+                        estimate.mul_add(-unit, offset).mul_add(reciprocal, estimate)
+                    } else {
+                        offset / unit
+                    });
+                }
+            }
+            watch.check()
+        })
     }
 }
 
 impl Inverse for Affine {
     fn undo(&self, z: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
-        require_finite(self.map(z, out, |z, origin, unit| origin + unit * z))
+        self.map(z, out, |z, origin, unit| origin + unit * z);
+        check_result(out)
     }
 
     fn pull_back_undone(&self, z: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {
@@ -229,8 +246,12 @@ macro_rules! affine_steps {
                 self.learned.check(width)
             }
 
-            fn apply(&self, x: Batch<'_>, out: &mut [f64], _: &mut Vec<f64>) -> Result<()> {
-                require_finite(self.learned.map(x, out, |x, origin, unit| (x - origin) / unit))
+            fn refuses_non_finite(&self) -> bool {
+                true
+            }
+
+            fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {
+                self.learned.apply(x, out, notes)
             }
 
             fn pull_back(&self, x: Batch<'_>, _: &mut [f64], adjoints: Adjoints<'_>) {

@@ -7,31 +7,50 @@ use crate::{Error, Result, vectorize};
 /// Enough vectors to fill the waits of a logarithm or an exponential.
 type Interleaved<S> = Vectors<f64, S, 3>;
 
-/// [`all_finite`] for a caller that is already vector code.
-#[inline(always)]
-pub(super) fn is_finite_run(values: &[f64]) -> bool {
-    // A finite number times 0 has no bit set but the sign.
-    values.iter().fold(0, |bits, value| bits | (value * 0.0).to_bits()) << 1 == 0
-}
+/// Notices numbers that are not finite, without a branch that would keep a loop from vectorising.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Watch(u64);
 
-pub(super) fn all_finite(values: &[f64]) -> bool {
-    // A short run is not worth the dispatch.
-    if values.len() < 32 {
-        is_finite_run(values)
-    } else {
-        vectorize!(_simd => is_finite_run(values))
+impl Watch {
+    #[inline(always)]
+    pub(super) fn pass(&mut self, value: f64) -> f64 {
+        // A finite number times 0 has no bit set but the sign.
+        self.0 |= (value * 0.0).to_bits();
+        value
+    }
+
+    #[inline(always)]
+    fn over(values: &[f64]) -> Self {
+        let mut watch = Self::default();
+        for &value in values {
+            watch.pass(value);
+        }
+        watch
+    }
+
+    /// An error unless the transformed inputs that passed were all finite.
+    #[inline]
+    pub(super) fn check(self) -> Result<()> {
+        if self.0 << 1 == 0 {
+            Ok(())
+        } else {
+            Err(Error::Overflow { quantity: "transformed input" })
+        }
     }
 }
 
 /// An error unless the transformed inputs are all finite.
 pub(super) fn check_result(values: &[f64]) -> Result<()> {
-    require_finite(all_finite(values))
+    // A short run is not worth the dispatch.
+    if values.len() < 32 {
+        Watch::over(values).check()
+    } else {
+        vectorize!(_simd => Watch::over(values)).check()
+    }
 }
 
-/// [`check_result`] for a loop that kept watch itself.
-#[inline]
-pub(super) fn require_finite(finite: bool) -> Result<()> {
-    if finite { Ok(()) } else { Err(Error::Overflow { quantity: "transformed input" }) }
+pub(super) fn all_finite(values: &[f64]) -> bool {
+    check_result(values).is_ok()
 }
 
 /// Whether all are positive normal numbers, as [`scaled_logarithms`] needs.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::columnwise::{check_result, is_finite_run, require_finite};
+use super::columnwise::check_result;
 use super::row_set::RowSet;
 use super::selection::{Selection, check_interval};
 use super::step::{Adjoints, Batch, Step};
@@ -159,19 +159,30 @@ impl Perturbation {
 
     /// [`Step::apply`] where every column is shifted and none is clamped.
     fn shift(&self, x: Batch<'_>, out: &mut [f64], room: &mut [f64]) -> Result<()> {
-        let (blocks, mut finite) = (out.chunks_exact_mut(self.set.rows * x.width), true);
-        vectorize!(simd => for (row, copies) in x.rows().zip(blocks) {
-            let (set, lanes) = (self.set.at(row, room), Lanes::<f64, _>::count(simd));
-            for first in (0..row.len()).step_by(lanes) {
-                let (point, len) = (Lanes::load(simd, &row[first..]), lanes.min(row.len() - first));
-                for copy in 0..self.set.rows {
-                    let at = copy * row.len() + first;
-                    (point + Lanes::load(simd, &set[at..])).store(&mut copies[at..at + len]);
+        let blocks = out.chunks_exact_mut(self.set.rows * x.width);
+        // Anything that is not finite leaves NaN in this sum of products with 0.
+        let residue = vectorize!(simd => {
+            let (lanes, zero) = (Lanes::<f64, _>::count(simd), Lanes::<f64, _>::zero(simd));
+            let (whole, mut residue, mut rest) = (x.width - x.width % lanes, zero, 0.0);
+            for (row, copies) in x.rows().zip(blocks) {
+                let set = self.set.at(row, room).chunks_exact(x.width);
+                for (changes, out) in set.zip(copies.chunks_exact_mut(x.width)) {
+                    let (pairs, mut own) = (row.chunks_exact(lanes).zip(changes.chunks_exact(lanes)), zero);
+                    for (out, (x, change)) in out.chunks_exact_mut(lanes).zip(pairs) {
+                        let moved = Lanes::load(simd, x) + Lanes::load(simd, change);
+                        moved.store(out);
+                        own = moved.mul_add(zero, own);
+                    }
+                    for j in whole..x.width {
+                        out[j] = row[j] + changes[j];
+                        rest += 0.0 * out[j];
+                    }
+                    residue += own;
                 }
             }
-            finite &= is_finite_run(copies);
+            residue.sum() + rest
         });
-        require_finite(finite)
+        check_result(&[residue])
     }
 }
 
@@ -192,6 +203,10 @@ impl Step for Perturbation {
 
     fn copies(&self) -> usize {
         self.set.rows
+    }
+
+    fn refuses_non_finite(&self) -> bool {
+        self.bounds.is_none()
     }
 
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()> {

@@ -285,15 +285,21 @@ impl InputTransforms {
         let (flat, output_width) = (Flat::new(x, width), self.width_after(width, phase)?);
         let table = flat.table("x")?;
         let out = sized(out, table.view().nrows().saturating_mul(copies), output_width)?;
-        let (rows, steps) = (BLOCK.div_ceil(width), self.acting(phase).collect::<Vec<_>>());
+        let steps: Vec<_> = self.acting(phase).collect();
+        let first_step_checks = steps.first().is_some_and(|step| step.step().refuses_non_finite());
+        // Blocks pay only if something is read twice.
+        let is_one_pass = first_step_checks && steps.len() == 1;
+        let rows = if is_one_pass { x.len() } else { BLOCK }.div_ceil(width).max(1);
         let mut stages = vec![Stage::default(); steps.len()];
         let blocks = x.chunks(rows * width).zip(out.chunks_mut(rows * copies * output_width));
         for (index, (values, out)) in blocks.enumerate() {
-            if !all_finite(values) {
+            if !first_step_checks && !all_finite(values) {
                 check_finite("x", table.view())?;
             }
-            pass(&steps, Batch { values, width }, &mut stages, out)
-                .map_err(|error| error.in_rows_of("x", index * rows))?;
+            if let Err(error) = pass(&steps, Batch { values, width }, &mut stages, out) {
+                check_finite("x", table.view())?;
+                return Err(error.in_rows_of("x", index * rows));
+            }
         }
         Ok(Batch { values: out, width: output_width }.matrix())
     }

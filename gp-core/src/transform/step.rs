@@ -87,6 +87,11 @@ pub(super) trait Step {
         1
     }
 
+    /// Whether any entry that is not finite makes it fail, so that no pass need look for one.
+    fn refuses_non_finite(&self) -> bool {
+        false
+    }
+
     /// Writes the transformed rows, all finite. Only `notes` may grow, and they are kept for the pullback.
     fn apply(&self, x: Batch<'_>, out: &mut [f64], notes: &mut Vec<f64>) -> Result<()>;
 
