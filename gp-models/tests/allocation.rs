@@ -71,6 +71,28 @@ fn a_path_never_allocates() -> Result<()> {
     Ok(())
 }
 
+fn lists_and_deterministic_models_never_allocate() -> Result<()> {
+    let ((x, y), query) = (data(20, 2, 0), [0.2, 0.5]);
+    let two: Vec<_> = y.iter().map(|&y| [y, y * y]).collect();
+    let gp = Gp::builder().input_transform(Interactions::new()).multi_output().build(&x, &two)?;
+    let list = ModelList::new((
+        Deterministic::affine([[1.0, 2.0], [3.0, 4.0]])?,
+        gp.sample_path(0)?,
+        Deterministic::fixed_sample(gp.clone(), 0)?,
+        BoxedModel::new(gp),
+    ))?;
+    let (mut predictor, mut by_mean, mut by_variance) = (list.predictor(), query, query);
+    for output in (0..8).rev() {
+        let (usage, _) = measure(|| {
+            predictor.select_output(output)?;
+            predictor.at(&query)?;
+            predictor.with_gradients(&query, &mut by_mean, &mut by_variance)
+        })?;
+        assert_eq!(usage.calls, 0, "output {output}");
+    }
+    Ok(())
+}
+
 fn a_predictor_never_allocates() -> Result<()> {
     for (n, d) in [(17, 2), (300, 6), (60, 120)] {
         let ((x, y), queries) = (data(n, d, 0), points(3, d, 1));
@@ -196,6 +218,7 @@ fn memory() -> Result<()> {
     a_predictor_never_allocates()?;
     structured_predictors_never_allocate()?;
     a_path_never_allocates()?;
+    lists_and_deterministic_models_never_allocate()?;
     a_repeated_objective_allocates_only_packing_buffers()?;
     transforms_and_several_outputs_add_no_allocation()?;
     a_fit_holds_two_matrices_and_a_model_one()?;

@@ -12,7 +12,9 @@ use gp_models::posterior::Sampler;
 use gp_models::prelude::*;
 use gp_models::random::seeded;
 use gp_models::rows::Rows;
-use gp_models::testing::{check_gradients, check_model, check_saving};
+use gp_models::testing::{
+    HardInput, Layout, check_gradients, check_hard_inputs, check_model, check_saving,
+};
 use gp_models::transform::{InputTransforms, OutcomeTransforms};
 use gp_models::{Error, Result};
 
@@ -81,6 +83,22 @@ fn derived_models_follow_their_base() -> Result<()> {
         sample.clone().with_deviates(&[1.0, 2.0]).is_err() && sample.with_jitter(-1.0).is_err()
     );
     Ok(())
+}
+
+#[test]
+fn derived_models_and_paths_take_hard_inputs() {
+    use HardInput::{ConstantColumn, ConstantOutcome, KnownNoiseOfZero, OneRow, RowOrder};
+    // A function has no variance to grow away from one row.
+    let mean = |data: &Observations<'_>| Deterministic::posterior_mean(Gp::builder().fit_to(data)?);
+    check_hard_inputs(mean, Layout::default(), &HardInput::all_but(&[OneRow]));
+
+    // Draws scatter around the posterior mean, which is what the first four pin down, and a seed
+    // hands out its noise to the rows in their order.
+    let kinds =
+        HardInput::all_but(&[ConstantColumn, ConstantOutcome, KnownNoiseOfZero, OneRow, RowOrder]);
+    let options = PathOptions::default().count(4).features(32);
+    let paths = |data: &Observations<'_>| Gp::builder().fit_to(data)?.sample_paths(&options);
+    check_hard_inputs(paths, Layout::default(), &kinds);
 }
 
 #[test]

@@ -6,7 +6,10 @@ use common::{assert_close, assert_gradient, data};
 use gp_models::faer::{Mat, mat};
 use gp_models::mixture::MixtureModel;
 use gp_models::prelude::*;
-use gp_models::testing::{check_conditioning, check_contract, check_gradients, check_model};
+use gp_models::testing::{
+    HardInput, Layout, check_conditioning, check_contract, check_gradients, check_hard_inputs,
+    check_model,
+};
 use gp_models::{Error, Result};
 
 /// Three outputs of different shapes and scales; the last is positive.
@@ -49,6 +52,17 @@ fn each_output_is_fitted_as_if_alone() -> Result<()> {
     assert_close(&[refitted.log_posterior()], &[fresh.log_posterior()], 1e-3, 0.0);
     assert!(SingleTaskGp::fit(&x, &y).unwrap_err().to_string().contains("multi_output"));
     Ok(())
+}
+
+#[test]
+fn several_outputs_and_lists_take_hard_inputs() {
+    let (layout, all) = (Layout { outputs: 2, ..Layout::default() }, HardInput::all_but(&[]));
+    check_hard_inputs(|data| Gp::builder().multi_output().fit_to(data), layout, &all);
+    let list = |data: &Observations<'_>| {
+        let [first, second] = [0, 1].map(|j| Gp::builder().fit_to(&data.outputs(j, 1)));
+        ModelList::new((first?, BoxedModel::new(second?)))
+    };
+    check_hard_inputs(list, layout, &all);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use common::{assert_close, assert_gradient, data, points};
 use gp_models::faer::{Mat, MatRef, mat};
 use gp_models::prelude::*;
 use gp_models::rows::Rows;
-use gp_models::testing::{check_contract, check_model};
+use gp_models::testing::{HardInput, Layout, check_contract, check_hard_inputs, check_model};
 use gp_models::transform::{InputTransform, InputTransforms, OutcomeTransforms, Phase, Trace};
 use gp_models::{Error, Result};
 
@@ -192,6 +192,21 @@ fn streaming_equals_transforming_at_once() -> Result<()> {
 }
 
 #[test]
+fn a_long_table_is_normalised_by_exact_division() -> Result<()> {
+    for width in [1, 13, 333] {
+        let x = matrix(points(40_000 / width, width, 0)) * gp_models::faer::Scale(777.0);
+        let chain = learn(Normalize::new(), &x)?;
+        let (statistics, mut values) = (chain.steps()[0].statistics(), flat(x.as_ref()));
+        let divide = |i, j: usize| (x[(i, j)] - statistics[j].0) / statistics[j].1;
+        assert_eq!(chain.transform(&x, Phase::Training)?, Mat::from_fn(x.nrows(), width, divide));
+        values[5 * width] = f64::INFINITY;
+        let error = chain.transform_into(&values, Phase::Training, &mut Vec::new()).err();
+        assert!(matches!(error, Some(Error::NotFinite { row: 5, column: 0, .. })));
+    }
+    Ok(())
+}
+
+#[test]
 fn rows_too_many_to_hold_are_an_error() -> Result<()> {
     let chain = learn(Perturbation::new(vec![0.0; 1 << 20])?, [0.0, 1.0])?;
     let rows = chain.transform(vec![0.5; 1 << 20], Phase::Prediction);
@@ -281,6 +296,13 @@ fn learned_steps_are_differentiated_with_the_model() -> Result<()> {
     let fitted = Gp::builder().input_transform(bounded).fit(&with_tasks, &y)?.params().input.flat();
     assert!(fitted.iter().zip(ranges).all(|(value, (low, high))| (low..=high).contains(value)));
     Ok(())
+}
+
+#[test]
+fn a_warped_model_takes_hard_inputs() {
+    let warp = Warp::new().with_prior(LogNormal::new(0.0, 0.75));
+    let fit = |data: &Observations<'_>| Gp::builder().input_transform(warp.clone()).fit_to(data);
+    check_hard_inputs(fit, Layout::default(), &HardInput::all_but(&[]));
 }
 
 #[test]

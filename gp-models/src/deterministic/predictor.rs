@@ -7,7 +7,9 @@ use gp_core::transform::{Phase, Trace};
 use gp_core::{Error, Result};
 
 use super::{Deterministic, Evaluator, Smooth};
-use crate::model::{Differentiable, Marginal, Model, Predictor, check_point};
+use crate::model::{
+    Differentiable, Marginal, Model, Predictor, check_gradient_lengths, check_point,
+};
 use crate::posterior::Ensemble;
 
 /// A function's evaluator between the model's transforms.
@@ -132,8 +134,7 @@ impl Predictor for DeterministicPredictor<'_> {
         mean_gradient: &mut [f64],
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let marginal = self.moments(x, true)?;
         mean_gradient.fill(0.0);
         variance_gradient.fill(0.0);

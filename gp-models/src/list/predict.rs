@@ -1,6 +1,7 @@
 //! The posteriors and gradients of a list.
 
 use faer::MatRef;
+use gp_core::rows::check_indices;
 use gp_core::{Error, Result};
 
 use super::{ModelList, each};
@@ -145,10 +146,7 @@ impl<M: Differentiable> Predictor for ListPredictor<'_, M> {
     }
 
     fn select_output(&mut self, output: usize) -> Result<()> {
-        let count = self.list.total_outputs();
-        if output >= count {
-            return Err(Error::option("output", format!("{output} is out of range for {count}")));
-        }
+        check_indices("output", &[output], self.list.total_outputs())?;
         let (member, own) = self.list.locate(output);
         if self.list.outputs_of(member).len() > 1 {
             self.members[member].select_output(own)?;
