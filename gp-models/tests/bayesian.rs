@@ -210,7 +210,7 @@ fn models_keep_the_contract() -> Result<()> {
 #[test]
 fn weight_space_equals_function_space() -> Result<()> {
     for (n, d) in [(20, 3), (4, 6)] {
-        let ((x, y), query) = (data(n, d, 0), points(5, d, 1));
+        let ((x, y), query) = (data(n, d, 0), points(150, d, 1));
         let data = Observations::new(&x, &y)?;
         let weights = BayesianLinear::new().builder().warping(Warping::all());
         let functions = BayesianGp::builder().kernel(BayesianLinear::new()).warping(Warping::all());

@@ -140,7 +140,7 @@ pub(crate) fn remaining(prior: f64, explained: f64) -> f64 {
 
 /// Takes latent moments and a noise variance at the rows `raw` to the user's scale, where the
 /// third column becomes the noisy variance. `given` variances replace the noise.
-fn undo_outcomes(
+pub(crate) fn undo_outcomes(
     outcome: &OutcomeTransforms,
     raw: MatRef<'_, f64>,
     given: Option<MatRef<'_, f64>>,

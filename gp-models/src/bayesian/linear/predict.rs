@@ -2,29 +2,22 @@
 
 use faer::{Mat, MatRef};
 use gp_core::kernel::SparseLinear;
-use gp_core::linalg::{Routines, product};
+use gp_core::linalg::{Buffer, Routines, product};
 use gp_core::rows::Rows;
 use gp_core::transform::{Moments, OutcomeMap, Phase, Trace};
 use gp_core::{Error, Result};
 
-use super::LinearGp;
+use super::{LinearGp, Slopes};
+use crate::exact::undo_outcomes;
 use crate::model::{
     Differentiable, Marginal, Model, ObservationNoise, Prediction, Predictor, Query,
     check_gradient_lengths, check_point,
 };
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
-/// Rows of a long query that are handled together.
-const BLOCK: usize = 256;
-
-/// Some points on the transformed scale.
-struct Projection {
-    trace: Trace,
-    maps: Vec<OutcomeMap>,
-    mean: Vec<f64>,
-    /// `L⁻¹ S φ(x)`, a column a point.
-    root: Mat<f64>,
-}
+/// Points that are whitened together, and rows that are transformed together.
+const PANEL: usize = 48;
+const BLOCK: usize = 2 * PANEL;
 
 impl LinearGp {
     /// Writes `S φ` for a transformed point, and returns its mean.
@@ -34,16 +27,30 @@ impl LinearGp {
         self.params.mean.constant.value() + f64::dot(out, &self.slopes.whitened)
     }
 
-    fn project(&self, x: MatRef<'_, f64>) -> Result<Projection> {
-        let (mut trace, copies) = (Trace::default(), self.params.input.copies(Phase::Prediction));
-        self.params.input.apply(x, Phase::Prediction, &mut trace)?;
-        let (u, maps) = (trace.output(), self.outcome.maps(x)?);
-        let maps = maps.into_iter().flat_map(|map| std::iter::repeat_n(map, copies)).collect();
-        let mut root = Mat::zeros(u.ncols(), u.nrows());
-        let mean = (0..u.nrows()).map(|i| self.scale_features(u.row(i), root.col_as_slice_mut(i)));
-        let mean = mean.collect();
-        self.slopes.factor.solve_lower_matrix(root.as_mut());
-        Ok(Projection { trace, maps, mean, root })
+    /// Adds `φ · β` to `mean` and the latent variance to `variance`, for the transformed rows `u`.
+    fn add_latent(
+        &self,
+        u: MatRef<'_, f64>,
+        panel: &mut Buffer<f64>,
+        mean: &mut [f64],
+        variance: &mut [f64],
+    ) {
+        let Slopes { deviations, factor, whitened, .. } = &self.slopes;
+        let parts = mean.chunks_mut(PANEL).zip(variance.chunks_mut(PANEL));
+        for (first, (mean, variance)) in (0..).step_by(PANEL).zip(parts) {
+            let (panel, len) = (panel.sized(PANEL * factor.padded_order()), mean.len());
+            let columns = u.subrows(first, len).col_iter().zip(deviations).zip(whitened);
+            for (out, ((u, deviation), &weight)) in panel.chunks_mut(PANEL).zip(columns) {
+                let scaled = u.iter().map(|u| (u - SparseLinear::CENTRE) * deviation);
+                out.iter_mut().zip(scaled).for_each(|(out, value)| *out = value);
+                out[len..].fill(0.0);
+                f64::add_scaled(mean, weight, out);
+            }
+            factor.solve_rows(panel, PANEL);
+            for root in panel.chunks(PANEL).take(deviations.len()) {
+                f64::add_product(variance, root, root);
+            }
+        }
     }
 
     /// The inferred variance, or the mean of the known ones.
@@ -57,10 +64,20 @@ impl LinearGp {
         x: MatRef<'_, f64>,
         query: &Query,
     ) -> Result<(Gaussian<'_>, Vec<OutcomeMap>)> {
-        let q = x.nrows() * self.params.input.copies(Phase::Prediction);
+        let copies = self.params.input.copies(Phase::Prediction);
+        let q = x.nrows() * copies;
         check_covariance_fits(q)?;
         let given = query.given_noise(q, 1)?;
-        let Projection { trace, maps, mean, root } = self.project(x)?;
+        let mut trace = Trace::default();
+        self.params.input.apply(x, Phase::Prediction, &mut trace)?;
+        let maps = self.outcome.maps(x)?.into_iter();
+        let maps: Vec<_> = maps.flat_map(|map| std::iter::repeat_n(map, copies)).collect();
+        // `L⁻¹ S φ(x)`, a column a point.
+        let mut root = Mat::zeros(self.slopes.mean.len(), q);
+        let mean =
+            (0..q).map(|i| self.scale_features(trace.output().row(i), root.col_as_slice_mut(i)));
+        let mean: Vec<_> = mean.collect();
+        self.slopes.factor.solve_lower_matrix(root.as_mut());
         let own = if matches!(query.noise, ObservationNoise::On) { self.own_noise() } else { 0.0 };
         let noise =
             |i: usize| given.map_or((own, 0.0), |v| maps[i].transform_noise(v[(i, 0)], mean[i]));
@@ -108,25 +125,31 @@ impl Model for LinearGp {
         query.chosen(1)?;
         let x = x.checked("x", self.input_width())?;
         let (x, copies) = (x.view(), self.params.input.copies(Phase::Prediction));
-        let (given, own) = (query.given_noise(x.nrows() * copies, 1)?, self.own_noise());
-        let [mut means, mut variances, mut noisy_means, mut noisy_variances] =
-            [(); 4].map(|()| Vec::with_capacity(x.nrows() * copies));
+        let len = x.nrows() * copies;
+        let given = query.given_noise(len, 1)?;
+        let mut moments = [self.params.mean.constant.value(), 0.0, self.own_noise()]
+            .map(|value| vec![value; len]);
+        let (mut trace, mut panel, mut noisy_mean) = Default::default();
         for first in (0..x.nrows()).step_by(BLOCK) {
-            let block = self.project(x.subrows(first, BLOCK.min(x.nrows() - first)));
-            let Projection { maps, mean, root, .. } =
-                block.map_err(|e| e.in_rows_of("x", first))?;
-            for (i, (map, mean)) in maps.iter().zip(mean).enumerate() {
-                let variance = f64::dot(root.col_as_slice(i), root.col_as_slice(i));
-                let noise = given.map_or(own, |v| map.transform_noise(v[(means.len(), 0)], mean).0);
-                let (latent, noisy) =
-                    (map.moments(mean, variance), map.moments(mean, variance + noise));
-                means.push(latent.mean);
-                variances.push(latent.variance);
-                noisy_means.push(noisy.mean);
-                noisy_variances.push(noisy.variance);
-            }
+            let raw = x.subrows(first, BLOCK.min(x.nrows() - first));
+            let entries = first * copies..(first + raw.nrows()) * copies;
+            let given = given.map(|given| given.subrows(entries.start, entries.len()));
+            let [mean, variance, noise] = moments.each_mut().map(|all| &mut all[entries.clone()]);
+            let block =
+                self.params.input.apply(raw, Phase::Prediction, &mut trace).and_then(|()| {
+                    self.add_latent(trace.output(), &mut panel, mean, variance);
+                    undo_outcomes(
+                        &self.outcome,
+                        raw,
+                        given,
+                        [mean, variance, noise],
+                        &mut noisy_mean,
+                    )
+                });
+            block.map_err(|error| error.in_rows_of("x", first))?;
         }
-        Prediction::new(1, means, variances, noisy_variances)?.with_noisy_mean(noisy_means)
+        let [mean, variance, noisy_variance] = moments;
+        Prediction::new(1, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
