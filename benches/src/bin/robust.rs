@@ -16,7 +16,7 @@ fn corrupted(n: usize, d: usize) -> Data {
 
 fn main() -> Result<()> {
     let mut comparison = Comparison::from_arguments();
-    for (n, d, target) in [(30, 2, 10.0), (100, 6, 25.0)] {
+    for (n, d, target) in [(20, 2, 10.0), (100, 6, 25.0)] {
         let (data, test) = (corrupted(n, d), Data::test(1000, d));
         comparison.case(
             &format!("robust fit, {} outliers, {n} x {d}", n / 10),
