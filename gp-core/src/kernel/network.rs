@@ -7,7 +7,7 @@ use crate::linalg::Scratch;
 use crate::params::{Param, Params};
 use crate::prior::{NoPrior, Prior};
 use crate::scalar::Scalar;
-use crate::simd::{Simd, Vectors};
+use crate::simd::{Lanes, Simd};
 use crate::{Error, Real, Result, vectorize};
 
 const MAX_DEPTH: usize = 100;
@@ -107,9 +107,6 @@ const BY_BIAS: usize = 3;
 const BY_NORM: usize = 4;
 const PER_LAYER: usize = 5;
 
-/// A layer is one long chain of roots and an arc cosine, whose waits a second vector fills.
-type Wide<T, S> = Vectors<T, S, 2>;
-
 /// A vector of covariances with their derivatives. Those that nobody reads are compiled away.
 struct Covariances<V> {
     value: V,
@@ -128,21 +125,22 @@ impl BoundNetwork {
         simd: S,
         layers: Tile<'_, Features<T>>,
         (row, column): (usize, usize),
-        product: Wide<T, S>,
-    ) -> Covariances<Wide<T, S>> {
+        product: Lanes<T, S>,
+    ) -> Covariances<Lanes<T, S>> {
         let (one, gain) = (product.constant(1.0), self.weight / TAU);
         let mut k = Covariances {
             value: product * self.weight + self.bias,
             by_product: one * self.weight,
             by_weight: product,
             by_bias: one,
-            by_norm: Wide::zero(simd),
+            by_norm: Lanes::zero(simd),
         };
         for first in (0..self.depth * PER_LAYER).step_by(PER_LAYER) {
             let (mut a, mut b) = ([one; PER_LAYER], [one; PER_LAYER]);
             for f in 0..PER_LAYER {
-                a[f] = Wide::load(simd, &layers.a.feature(first + f)[row..]);
-                b[f] = Wide::splat(simd, layers.b.feature(first + f)[column]);
+                a[f] =
+                    Lanes::load(simd, &layers.a.feature(first + f)[row..][..Lanes::<T, S>::COUNT]);
+                b[f] = Lanes::splat(simd, layers.b.feature(first + f)[column]);
             }
             let cosine = (k.value * (a[INVERSE_ROOT] * b[INVERSE_ROOT])).max(-one).min(one);
             // The layer is `gain (sine + angle K) + b`, which is stationary in the angle.
@@ -235,10 +233,10 @@ impl<T: Real> Tiles<T> for BoundNetwork {
         self.product.fill(tile.map(|points| &points.scaled), out);
         let layers = tile.map(|points| &points.layers);
         vectorize!(simd => {
-            let lanes = Wide::<T, _>::count(simd);
+            let lanes = Lanes::<T, _>::count(simd);
             for (column, out) in tile.columns().zip(out.chunks_mut(tile.span.rows)) {
                 for (row, out) in tile.rows().step_by(lanes).zip(out.chunks_mut(lanes)) {
-                    self.propagate(simd, layers, (row, column), Wide::load(simd, out)).value.store(out);
+                    self.propagate(simd, layers, (row, column), Lanes::load(simd, out)).value.store(out);
                 }
             }
         })
@@ -263,13 +261,13 @@ impl<T: Real> Tiles<T> for BoundNetwork {
             let (products, slopes) = memory.split_at_mut(tile.len());
             self.product.fill(scaled, products);
             let total = vectorize!(simd => {
-                let (lanes, zero) = (Wide::<T, _>::count(simd), Wide::<T, _>::zero(simd));
+                let (lanes, zero) = (Lanes::<T, _>::count(simd), Lanes::<T, _>::zero(simd));
                 let (mut total, mut by_weight, mut by_bias) = (zero, zero, zero);
                 for (c, column) in tile.columns().enumerate() {
                     let (mut by_norm, end) = (zero, (c + 1) * tile.span.rows);
                     for (at, row) in (c * tile.span.rows..).zip(tile.rows()).step_by(lanes) {
-                        let k = self.propagate(simd, layers, (row, column), Wide::load(simd, &products[at..end]));
-                        let weight = Wide::load(simd, &weights[at..end]);
+                        let k = self.propagate(simd, layers, (row, column), Lanes::load(simd, &products[at..end]));
+                        let weight = Lanes::load(simd, &weights[at..end]);
                         total += weight * k.value;
                         by_weight += weight * k.by_weight;
                         by_bias += weight * k.by_bias;
