@@ -9,6 +9,9 @@ use crate::exact::ExactEvidence;
 use crate::long_format::{LongFormat, TaskLayout};
 use crate::model::{Configure, Observations, Setup};
 
+/// A block that few rows inform has poor maxima, at which it mimics noise.
+const RESTARTS: usize = 3;
+
 /// The model that [`Heterogeneous`] builds.
 pub type HeterogeneousGp = MultiTaskGp<TaskConditional>;
 
@@ -112,9 +115,10 @@ impl Heterogeneous {
         Ok((builder.evidence_in(&layout, true, &stacked.observations()?)?, layout))
     }
 
-    /// The model with its hyperparameters fitted to `tasks`, each in its own columns.
+    /// The model with its hyperparameters fitted to `tasks`, each in its own columns. It is the best
+    /// of four climbs, unless the fit options choose an optimiser.
     pub fn fit_to(self, tasks: &[Observations<'_>]) -> Result<HeterogeneousGp> {
-        let fit = self.setup.fit.clone();
+        let fit = self.setup.fit.with_planned_restarts(RESTARTS).unwrap_or(self.setup.fit.clone());
         let (evidence, layout) = self.evidence(tasks)?;
         LongFormat::new(evidence.fit(&fit)?, layout)
     }
