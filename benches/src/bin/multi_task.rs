@@ -105,7 +105,7 @@ fn multi_task(comparison: &mut Comparison) -> Result<()> {
 }
 
 fn heterogeneous(comparison: &mut Comparison) -> Result<()> {
-    for n in [40, 80] {
+    for n in [40, 150] {
         let mut problem = Problem::new(n, 5, |_, y| y).with_tasks(FEATURES.len(), 1).standardized();
         problem.test.x.iter_mut().for_each(|x| *x = FEATURES[0].map(|j| x[j]).to_vec());
         let own = |task: usize| -> (Vec<_>, Vec<_>) {
@@ -156,23 +156,22 @@ fn hierarchical(comparison: &mut Comparison) -> Result<()> {
         x[4] = x[4].round();
         y + if x[4] == 0.0 { (4.0 * x[5]).cos() } else { x[6] * x[7] }
     };
-    for (n, task_rows) in [(50, 50), (200, 80)] {
+    for n in [50, 200] {
         let problem = Problem::new(n, 8, branching).standardized();
         let name = format!("hierarchical {n} x 8");
         let make = |fit| problem.finish(Hierarchical::new(rules.clone()).builder(), fit);
         let peer = ("hierarchical", options.clone());
         problem.compare(comparison, (&name, 10.0), peer, make, describe!())?;
-
-        let problem = Problem::new(task_rows, 8, branching).with_tasks(2, 2).standardized();
-        let name = format!("hierarchical multi-task {task_rows} x 8, 2 tasks");
-        let builder = Hierarchical::new(rules.clone())
-            .saas_prior(false)
-            .multi_task(MultiTask::new(-1).rank(1));
-        let make = |fit| problem.finish(builder.clone(), fit);
-        let peer = ("hierarchical_icm", options.clone());
-        problem.compare(comparison, (&name, 10.0), peer, make, describe!())?;
     }
-    Ok(())
+
+    // With 80 rows or more BoTorch takes over half a minute.
+    let problem = Problem::new(50, 8, branching).with_tasks(2, 2).standardized();
+    let name = "hierarchical multi-task 50 x 8, 2 tasks";
+    let builder =
+        Hierarchical::new(rules.clone()).saas_prior(false).multi_task(MultiTask::new(-1).rank(1));
+    let make = |fit| problem.finish(builder.clone(), fit);
+    let peer = ("hierarchical_icm", options);
+    problem.compare(comparison, (name, 10.0), peer, make, describe!())
 }
 
 fn main() -> Result<()> {
