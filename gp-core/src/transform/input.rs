@@ -287,10 +287,7 @@ impl InputTransforms {
         let out = sized(out, table.view().nrows().saturating_mul(copies), output_width)?;
         let steps: Vec<_> = self.acting(phase).collect();
         let first_step_checks = steps.first().is_some_and(|step| step.step().refuses_non_finite());
-        // Blocks pay only if something is read twice.
-        let is_one_pass = first_step_checks && steps.len() == 1;
-        let rows = if is_one_pass { x.len() } else { BLOCK }.div_ceil(width).max(1);
-        let mut stages = vec![Stage::default(); steps.len()];
+        let (rows, mut stages) = (BLOCK.div_ceil(width), vec![Stage::default(); steps.len()]);
         let blocks = x.chunks(rows * width).zip(out.chunks_mut(rows * copies * output_width));
         for (index, (values, out)) in blocks.enumerate() {
             if !first_step_checks && !all_finite(values) {
