@@ -32,7 +32,7 @@ impl ObservedRows {
 
 impl Fantasy {
     /// The share of a part that has `count` outputs from `first` on.
-    pub(super) fn outputs(&self, first: usize, count: usize) -> Self {
+    pub(crate) fn outputs(&self, first: usize, count: usize) -> Self {
         let cut =
             |draw: &[Mat<f64>; 2]| draw.each_ref().map(|all| all.subcols(first, count).to_owned());
         Self { x: self.x.clone(), draws: self.draws.iter().map(cut).collect(), ..*self }
