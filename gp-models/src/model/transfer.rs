@@ -240,8 +240,17 @@ impl Import<'_> {
         chain: &InputTransforms,
         x: MatRef<'_, f64>,
     ) -> Result<InputTransforms> {
-        let mut chain =
+        let chain =
             if self.options.keep_transforms { chain.clone() } else { chain.relearned(x)? };
+        self.input_statistics(prefix, chain)
+    }
+
+    /// `chain` with the state's statistics, or with its own.
+    pub(crate) fn input_statistics(
+        &mut self,
+        prefix: &str,
+        mut chain: InputTransforms,
+    ) -> Result<InputTransforms> {
         for i in 0..chain.steps().len() {
             let own = chain.steps()[i].statistics().to_vec();
             let pairs = self.read_pairs(&format!("{prefix}input.{i}."), INPUT_STATISTICS, own)?;
@@ -259,7 +268,15 @@ impl Import<'_> {
         y: MatRef<'_, f64>,
     ) -> Result<OutcomeTransforms> {
         let keep = self.options.keep_transforms;
-        let mut chain = if keep { chain.clone() } else { chain.relearned(x, y)? };
+        self.outcome_statistics(prefix, if keep { chain.clone() } else { chain.relearned(x, y)? })
+    }
+
+    /// `chain` with the state's statistics, or with its own.
+    pub(crate) fn outcome_statistics(
+        &mut self,
+        prefix: &str,
+        mut chain: OutcomeTransforms,
+    ) -> Result<OutcomeTransforms> {
         for i in 0..chain.steps().len() {
             let own = chain.steps()[i].statistics();
             let pairs =
