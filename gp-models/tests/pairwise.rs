@@ -6,11 +6,13 @@ use std::fmt::Debug;
 
 use common::{assert_close, assert_gradient, data, points};
 use gp_models::Result;
-use gp_models::fit::{Evidence, LogPosterior};
+use gp_models::fit::Evidence;
 use gp_models::pairwise::{Preference, Verdict, comparisons_from};
 use gp_models::prelude::*;
 use gp_models::special::sigmoid;
-use gp_models::testing::{check_gradients, check_model, check_saving};
+use gp_models::testing::{
+    HardInput, Layout, check_gradients, check_hard_inputs, check_model, check_saving,
+};
 
 #[track_caller]
 fn assert_error<T: Debug>(result: Result<T>, part: &str) {
@@ -59,9 +61,9 @@ fn the_evidence_has_its_true_gradient_in_both_forms() -> Result<()> {
         let kernel = Scale::new(Matern52::ard(2)).with_outputscale(9.0);
         // Finite differences divide the mode's error by their step.
         let builder = PairwiseGp::builder().kernel(kernel).mode_tolerance(1e-13);
-        assert_gradient(&mut LogPosterior::new(builder.clone().evidence(&x, &pairs)?)?);
+        assert_gradient(&mut builder.clone().objective(&x, &pairs)?);
         let warped = builder.clone().likelihood(Logit).input_transform(Warp::new());
-        assert_gradient(&mut LogPosterior::new(warped.evidence(&x, &pairs)?)?);
+        assert_gradient(&mut warped.objective(&x, &pairs)?);
 
         let got = builder.clone().likelihood(OwnLogit).evidence(&x, &pairs)?.log_terms()?;
         let want = builder.likelihood(Logit).evidence(&x, &pairs)?.log_terms()?;
@@ -102,6 +104,13 @@ fn models_keep_the_contract() -> Result<()> {
     assert_eq!(loaded.predict(&query)?, fitted.predict(&query)?);
     assert!(fitted.refit(&Fit::default())?.log_posterior() >= fitted.log_posterior() - 1e-9);
 
+    let warped = PairwiseGp::builder().normalize().input_transform(Warp::new());
+    let (start, warped) = (warped.clone().build(&x, &pairs)?, warped.fit(&x, &pairs)?);
+    check_saving(&warped, &query);
+    assert_eq!(start.with_state(&warped.named_state())?.predict(&query)?, warped.predict(&query)?);
+    let at_items = PairwiseGp::builder().kernel(Scale::new(Matern52::ard(3))).build(&x, &pairs)?;
+    check_gradients(&at_items, &x[..3], &[0, 1, 2]);
+
     let direct = PairwiseGp::builder().raw_inputs().build(&x, &pairs)?;
     assert_eq!(prior.condition_on(&x, &pairs)?.predict(&query)?, direct.predict(&query)?);
     assert_eq!(prior.predict(&query)?.variance(), [1.0; 4]);
@@ -116,6 +125,37 @@ fn a_singular_covariance_needs_no_jitter() -> Result<()> {
     assert!(gp.jitter() == 0.0 && p.mean()[1] > p.mean()[0].max(p.mean()[2]) + 2.0, "{gp}");
     assert_eq!(gp.report().failed_evaluations, 0);
     Ok(())
+}
+
+#[test]
+fn many_items_are_predicted_as_their_joint_posterior_has_them() -> Result<()> {
+    let (x, pairs) = judged(110, 3, 200);
+    check_model(&PairwiseGp::builder().build(&x, &pairs)?, points(100, 3, 2));
+    Ok(())
+}
+
+#[test]
+fn hard_inputs() {
+    // The other kinds hold a model to the values of its outcomes, of which this sees only the order.
+    use HardInput::*;
+    let kinds = [
+        SingularPosterior,
+        InputUnits,
+        ConstantColumn,
+        LongQuery,
+        OtherRowsInQuery,
+        SinglePrecision,
+        Repeatable,
+        RowOrder,
+        Malformed,
+    ];
+    let fit = |data: &Observations<'_>| {
+        let (y, rows) = (data.y(), 0..data.len());
+        let pairs = rows.clone().flat_map(|i| rows.clone().map(move |j| [i, j]));
+        let won: Vec<_> = pairs.filter(|&[i, j]| y[(i, 0)] > y[(j, 0)]).collect();
+        data.require_data().and_then(|()| PairwiseGp::fit(data.x(), &won))
+    };
+    check_hard_inputs(fit, Layout::default(), &kinds);
 }
 
 #[test]

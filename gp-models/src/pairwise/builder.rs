@@ -1,13 +1,17 @@
 use faer::{Mat, MatRef};
+use gp_core::fit::LogPosterior;
 use gp_core::kernel::{Kernel, Rbf, Scale, assert_widths_agree};
 use gp_core::prior::{Gamma, SmoothedBox};
 use gp_core::rows::Rows;
 use gp_core::{Error, Result};
 
 use super::mode::Tolerances;
-use super::{PairwiseEvidence, PairwiseGp, PairwiseParams, Preference, Probit};
+use super::{Hyperparameters, PairwiseEvidence, PairwiseGp, Preference, Probit};
 use crate::dataset::RankingDataset;
 use crate::model::{Configure, KernelRecipe, Setup};
+
+/// Where the default prior on the output scale ends.
+pub(super) const LARGEST_SCALE: f64 = 100.0;
 
 /// The kernel that [`PreferenceRbf`] makes.
 pub type PreferenceKernel = Scale<Rbf<Gamma>, SmoothedBox>;
@@ -26,7 +30,7 @@ impl KernelRecipe for PreferenceRbf {
             lengthscale.with_prior(Gamma::new(2.4, 2.7)).preset()
         });
         Ok(Scale::new(rbf).map_outputscale(|scale| {
-            let prior = SmoothedBox::new(0.01, 100.0, 0.01);
+            let prior = SmoothedBox::new(0.01, LARGEST_SCALE, 0.01);
             scale.starting_at(1.0).bounded(0.005, 200.0).with_prior(prior)
         }))
     }
@@ -124,6 +128,15 @@ impl<R: KernelRecipe, L: Preference + Clone> PairwiseBuilder<R, L> {
         self.build(MatRef::<f64>::from_row_major_slice(&[], 0, width), &[])
     }
 
+    /// What a fit minimises, for the caller's own optimiser or sampler; see [`LogPosterior`].
+    pub fn objective(
+        self,
+        x: impl Rows,
+        comparisons: &[[usize; 2]],
+    ) -> Result<LogPosterior<PairwiseEvidence<R::Kernel, L>>> {
+        LogPosterior::new(self.evidence(x, comparisons)?)
+    }
+
     /// The approximate log marginal likelihood as a function of the hyperparameters.
     pub fn evidence<X: Rows>(
         self,
@@ -145,7 +158,7 @@ impl<R: KernelRecipe, L: Preference + Clone> PairwiseBuilder<R, L> {
         let corners = Mat::from_fn(2, x.ncols(), |i, _| i as f64);
         let (kernel, input) =
             setup.learn_inputs(kernel, if x.nrows() == 0 { corners.as_ref() } else { x })?;
-        let params = PairwiseParams { kernel, input };
+        let params = Hyperparameters { kernel, input };
         PairwiseEvidence::new(params, likelihood, tolerances, x, comparisons)
     }
 }

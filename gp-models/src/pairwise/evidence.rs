@@ -1,18 +1,19 @@
 use gp_core::covariance::{CovarianceOf, PointsOf, Workspace};
 use gp_core::fit::{Evidence, Fit, FitReport, LogPosterior};
 use gp_core::kernel::{Gradient, Kernel};
-use gp_core::params::{Named, Params};
+use gp_core::params::{Named, Params, Path};
 use gp_core::{Error, Result};
 
+use super::builder::LARGEST_SCALE;
 use super::items::Items;
 use super::mode::{Laplace, Tolerances};
-use super::{PairwiseGp, PairwiseParams, Preference};
+use super::{Hyperparameters, PairwiseGp, Preference};
 use crate::bayesian::{Engine, Member};
 
 /// The Laplace approximation of the log marginal likelihood of comparisons, and its exact
 /// gradient. Each evaluation searches for the mode from the last one.
 pub struct PairwiseEvidence<K: Kernel, L> {
-    params: PairwiseParams<K>,
+    params: Hyperparameters<K>,
     likelihood: L,
     tolerances: Tolerances,
     items: Items,
@@ -33,7 +34,7 @@ impl<K: Kernel, L: Preference + Clone> Clone for PairwiseEvidence<K, L> {
 impl<K: Kernel, L: Preference + Clone> PairwiseEvidence<K, L> {
     /// Checks the parts against each other and merges duplicates.
     pub(super) fn new(
-        params: PairwiseParams<K>,
+        params: Hyperparameters<K>,
         likelihood: L,
         tolerances: Tolerances,
         x: faer::MatRef<'_, f64>,
@@ -50,7 +51,7 @@ impl<K: Kernel, L: Preference + Clone> PairwiseEvidence<K, L> {
         Ok(Self::of(params, likelihood, tolerances, items))
     }
 
-    fn of(params: PairwiseParams<K>, likelihood: L, tolerances: Tolerances, items: Items) -> Self {
+    fn of(params: Hyperparameters<K>, likelihood: L, tolerances: Tolerances, items: Items) -> Self {
         let laplace = Laplace::new(items.len(), items.renumbered());
         let (covariance, points, workspace, by_inputs) = Default::default();
         Self {
@@ -108,18 +109,40 @@ impl<K: Kernel, L: Preference + Clone> PairwiseEvidence<K, L> {
     }
 
     /// Maximises the log posterior from the current parameters, and returns the model there.
-    pub fn fit(self, fit: &Fit) -> Result<PairwiseGp<K, L>> {
+    pub fn fit(mut self, fit: &Fit) -> Result<PairwiseGp<K, L>> {
         if self.items.comparisons.is_empty() {
             return Err(Error::Empty { argument: "comparisons" });
         }
+        let mut params = self.params.clone();
+        bound_at_wall(&mut self.params.kernel);
         let mut objective = LogPosterior::new(self)?;
         let report = objective.fit(fit)?;
-        Ok(PairwiseGp { report, ..objective.into_evidence().into_model()? })
+        let evidence = objective.into_evidence();
+        params.set_flat(&evidence.params.flat());
+        Ok(PairwiseGp { report, ..Self { params, ..evidence }.into_model()? })
     }
 }
 
+/// Consistent comparisons push the output scale against the edge of its default prior. That is so
+/// steep that a search stalls there before the lengthscales settle, and a bound stands in for it.
+fn bound_at_wall(kernel: &mut impl Params) {
+    let mut walled = Vec::new();
+    kernel.visit(&Path::ROOT, &mut |_, entry| {
+        let density = |x| entry.prior.log_density_and_slope(x).0;
+        let is_steep = density(1.001 * LARGEST_SCALE) < density(LARGEST_SCALE) - 10.0;
+        walled.push(is_steep && entry.values.iter().all(|&value| value <= LARGEST_SCALE));
+    });
+    let mut walled = walled.into_iter();
+    kernel.visit_mut(&Path::ROOT, &mut |_, entry| {
+        if walled.next() == Some(true) {
+            let (lower, upper) = entry.settings.bounds();
+            entry.settings.set_bounds(lower, upper.min(LARGEST_SCALE));
+        }
+    });
+}
+
 impl<K: Kernel, L: Preference + Clone> Evidence for PairwiseEvidence<K, L> {
-    type Params = PairwiseParams<K>;
+    type Params = Hyperparameters<K>;
 
     fn params(&self) -> &Self::Params {
         &self.params
@@ -164,7 +187,7 @@ impl<K: Kernel, L: Preference + Clone> Engine for PairwiseEvidence<K, L> {
 }
 
 impl<K: Kernel, L: Preference + Clone> Member for PairwiseGp<K, L> {
-    type Params = PairwiseParams<K>;
+    type Params = Hyperparameters<K>;
     type Evidence = PairwiseEvidence<K, L>;
 
     fn params(&self) -> &Self::Params {

@@ -39,8 +39,7 @@ pub(super) struct Items {
     pub(super) places: Vec<usize>,
     /// The kept rows, on the user's scale.
     pub(super) kept: Mat<f64>,
-    /// The same after the transforms, with the stages between.
-    transformed: Mat<f64>,
+    /// The same through the transforms.
     pub(super) trace: Trace,
 }
 
@@ -61,7 +60,6 @@ impl Items {
         let (kept, places) = merge(trace.output().transpose().to_owned(), tolerances)?;
         let mut items = Self {
             kept: Mat::from_fn(kept.len(), x.ncols(), |i, j| x[(kept[i], j)]),
-            transformed: Mat::zeros(kept.len(), input.output_width()),
             given: x,
             comparisons: comparisons.to_vec(),
             places,
@@ -71,9 +69,7 @@ impl Items {
     }
 
     pub(super) fn transform(&mut self, input: &InputTransforms) -> Result<()> {
-        input.apply(self.kept.as_ref(), Phase::Training, &mut self.trace)?;
-        self.transformed.copy_from(self.trace.output());
-        Ok(())
+        input.apply(self.kept.as_ref(), Phase::Training, &mut self.trace)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -81,7 +77,7 @@ impl Items {
     }
 
     pub(super) fn inputs(&self) -> Inputs<'_> {
-        Inputs::transformed(self.transformed.as_ref(), self.kept.as_ref())
+        self.trace.inputs()
     }
 
     /// The comparisons between kept rows.

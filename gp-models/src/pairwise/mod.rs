@@ -16,6 +16,7 @@ mod items;
 mod likelihood;
 mod mode;
 mod predict;
+mod predictor;
 mod system;
 
 use std::fmt;
@@ -23,27 +24,28 @@ use std::fmt;
 pub use builder::{PairwiseBuilder, PreferenceKernel, PreferenceRbf};
 pub use evidence::PairwiseEvidence;
 use faer::{Mat, MatRef};
-use gp_core::Result;
 use gp_core::covariance::{CovarianceOf, PointsOf};
 use gp_core::fit::{Fit, FitReport};
 use gp_core::kernel::Kernel;
 use gp_core::params::{Named, Params};
 use gp_core::rows::{Rows, check_indices, serde_rows};
 use gp_core::transform::InputTransforms;
+use gp_core::{Error, Result};
 pub use items::comparisons_from;
 use items::{Items, check_comparisons};
 pub use likelihood::{Logit, Preference, Probit, Verdict};
 use mode::Tolerances;
-pub use predict::PairwisePredictor;
+pub use predictor::PairwisePredictor;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::fantasy::stack_rows;
 use crate::model::{Import, NamedState, Persist, Subset, Transfer};
 
 /// Everything that a fit of a [`PairwiseGp`] can move.
 #[derive(Clone, Debug, Params, Serialize, Deserialize)]
 #[params(transparent)]
-pub struct PairwiseParams<K> {
+pub struct Hyperparameters<K> {
     /// The prior covariance of the utility.
     pub kernel: K,
     /// The input transforms, some of which have parameters.
@@ -69,7 +71,7 @@ pub struct PairwiseParams<K> {
 /// ```
 #[derive(Clone)]
 pub struct PairwiseGp<K: Kernel = PreferenceKernel, L = Probit> {
-    params: PairwiseParams<K>,
+    params: Hyperparameters<K>,
     likelihood: L,
     tolerances: Tolerances,
     items: Items,
@@ -86,7 +88,7 @@ pub struct PairwiseGp<K: Kernel = PreferenceKernel, L = Probit> {
 
 impl<K: Kernel, L: Preference + Clone> PairwiseGp<K, L> {
     /// The hyperparameters, on the scale of the transformed items.
-    pub fn params(&self) -> &PairwiseParams<K> {
+    pub fn params(&self) -> &Hyperparameters<K> {
         &self.params
     }
 
@@ -154,14 +156,11 @@ impl<K: Kernel, L: Preference + Clone> PairwiseGp<K, L> {
     /// A copy with the items `x` and `comparisons` between them added, and with the parameters and
     /// transforms frozen. To compare with an old item, repeat it in `x`.
     pub fn condition_on(&self, x: impl Rows, comparisons: &[[usize; 2]]) -> Result<Self> {
-        let old = self.items();
-        let (new, n) = (x.checked("x", old.ncols())?, old.nrows());
-        let new = new.view();
-        check_comparisons(comparisons, new.nrows())?;
-        let row = |i: usize, j: usize| if i < n { old[(i, j)] } else { new[(i - n, j)] };
+        let (new, n) = (x.checked("x", self.items().ncols())?, self.items().nrows());
+        check_comparisons(comparisons, new.view().nrows())?;
         let mut joined = self.items.comparisons.clone();
         joined.extend(comparisons.iter().map(|pair| pair.map(|index| n + index)));
-        self.with_data(Mat::from_fn(n + new.nrows(), old.ncols(), row), &joined)
+        self.with_data(stack_rows(self.items(), new.view())?, &joined)
     }
 
     /// [`Self::condition_on`] in place. An error leaves the model as it was.
@@ -178,7 +177,7 @@ impl<K: Kernel, L: Preference + Clone> PairwiseGp<K, L> {
     /// The model on the same data after `change` to its hyperparameters.
     pub fn with_params(
         &self,
-        change: impl FnOnce(&mut PairwiseParams<K>) -> Result<()>,
+        change: impl FnOnce(&mut Hyperparameters<K>) -> Result<()>,
     ) -> Result<Self> {
         let mut params = self.params.clone();
         change(&mut params)?;
@@ -193,16 +192,16 @@ impl<K: Kernel, L: Preference + Clone> PairwiseGp<K, L> {
 
     fn relearned(&self) -> Result<PairwiseEvidence<K, L>> {
         if self.comparisons().is_empty() {
-            return Err(gp_core::Error::Empty { argument: "comparisons" });
+            return Err(Error::Empty { argument: "comparisons" });
         }
         let input = self.params.input.relearned(self.items())?;
-        let params = PairwiseParams { kernel: self.params.kernel.clone(), input };
+        let params = Hyperparameters { kernel: self.params.kernel.clone(), input };
         self.evidence(params, self.items(), self.comparisons())
     }
 
     fn evidence(
         &self,
-        params: PairwiseParams<K>,
+        params: Hyperparameters<K>,
         x: MatRef<'_, f64>,
         comparisons: &[[usize; 2]],
     ) -> Result<PairwiseEvidence<K, L>> {
@@ -224,9 +223,8 @@ impl<K: Kernel, L: Preference + Clone> Transfer for PairwiseGp<K, L> {
 
     fn import(&self, prefix: &str, source: &mut Import<'_>) -> Result<Self> {
         self.with_params(|params| {
-            source.read_params(prefix, params)?;
             params.input = source.input_transforms(prefix, &params.input, self.items())?;
-            Ok(())
+            source.read_params(prefix, params)
         })
     }
 }
@@ -234,7 +232,7 @@ impl<K: Kernel, L: Preference + Clone> Transfer for PairwiseGp<K, L> {
 /// What a file holds of a [`PairwiseGp`]. The mode is found again on loading.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairwiseState<K, L> {
-    params: PairwiseParams<K>,
+    params: Hyperparameters<K>,
     likelihood: L,
     tolerances: Tolerances,
     #[serde(with = "serde_rows")]

@@ -1,15 +1,16 @@
 //! `mean(x) = k(x, X) a` and `covariance(x, x') = k(x, x') - k(x, X) R k(X, x')`.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef};
 use gp_core::covariance::{PointsOf, Workspace};
-use gp_core::kernel::{Gradient, Kernel, Tile, Tiles};
-use gp_core::linalg::{Routines, Scratch};
+use gp_core::kernel::{Gradient, Kernel};
+use gp_core::linalg::Routines;
 use gp_core::rows::Rows;
 use gp_core::transform::{Phase, Trace};
-use gp_core::{Error, Result, threads};
+use gp_core::{Result, threads};
 
 use super::{PairwiseGp, Preference};
-use crate::model::{Differentiable, Marginal, Model, Prediction, Predictor, Query, check_point};
+use crate::exact::remaining;
+use crate::model::{Model, Prediction, Query};
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
 /// Rows of a long query that are handled together.
@@ -21,7 +22,7 @@ struct Projection<K: Kernel> {
     points: PointsOf<K, f64>,
     /// `k(X, x)`
     cross: Mat<f64>,
-    /// `R k(X, x)`
+    /// `R k(X, x)`, or as much of it as variances need; see [`half_product`].
     gained: Mat<f64>,
 }
 
@@ -33,7 +34,7 @@ impl<K: Kernel> Projection<K> {
 }
 
 impl<K: Kernel, L: Preference> PairwiseGp<K, L> {
-    /// Reuses the memory in `out`.
+    /// Writes all of `out` but `gained`, reusing its memory.
     fn project(
         &self,
         x: MatRef<'_, f64>,
@@ -47,7 +48,6 @@ impl<K: Kernel, L: Preference> PairwiseGp<K, L> {
             table.resize_with(self.items.len(), points.len(), |_, _| 0.0);
         }
         self.covariance.fill(&self.points, points, cross.as_mut(), workspace);
-        f64::matmul(gained.as_mut(), Accum::Replace, self.gain.as_ref(), cross.as_ref(), 1.0);
         Ok(())
     }
 
@@ -62,7 +62,8 @@ impl<K: Kernel, L: Preference> PairwiseGp<K, L> {
         for first in (0..x.nrows()).step_by(BLOCK) {
             self.project(x.subrows(first, BLOCK.min(x.nrows() - first)), &mut block, workspace)
                 .map_err(|error| error.in_rows_of("x", first))?;
-            let (Projection { points, cross, gained, .. }, done) = (&block, means.len());
+            let (Projection { points, cross, gained, .. }, done) = (&mut block, means.len());
+            half_product(self.gain.as_ref(), cross.as_ref(), gained.as_mut());
             means.extend(self.means(cross));
             variances.resize(means.len(), 0.0);
             self.covariance.fill_diagonal(points, &mut variances[done..], workspace.scratch());
@@ -108,9 +109,19 @@ impl<K: Kernel, L: Preference> PairwiseGp<K, L> {
     }
 }
 
-/// The prior variance less the explained part, kept from going negative; NaN stays NaN.
-fn remaining(prior: f64, explained: f64) -> f64 {
-    if explained > prior { 0.0 } else { prior - explained }
+/// Writes an `out` whose columns have the same dot products with those of `cross` as
+/// `gain · cross` has, in half the work: the blocks below the diagonal stand for those above too.
+fn half_product(gain: MatRef<'_, f64>, cross: MatRef<'_, f64>, mut out: MatMut<'_, f64>) {
+    const STRIP: usize = 48;
+    for top in (0..gain.nrows()).step_by(STRIP) {
+        let rows = top..gain.nrows().min(top + STRIP);
+        for (columns, accum, factor) in
+            [(rows.clone(), Accum::Replace, 1.0), (0..top, Accum::Add, 2.0)]
+        {
+            let (left, right) = (gain.get(rows.clone(), columns.clone()), cross.get(columns, ..));
+            f64::matmul(out.as_mut().get_mut(rows.clone(), ..), accum, left, right, factor);
+        }
+    }
 }
 
 /// The one output is the utility. It is never observed, so observation noise adds nothing.
@@ -126,7 +137,7 @@ impl<K: Kernel, L: Preference> Model for PairwiseGp<K, L> {
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
         let x = x.checked("x", self.input_width())?;
         let (x, n) = (x.view(), self.items.len() as f64);
-        let flops = self.check_query(x, query)? as f64 * n * (2.0 * n + 100.0);
+        let flops = self.check_query(x, query)? as f64 * n * (n + 100.0);
         let share = x.nrows().div_ceil(threads::for_work(flops)).max(1);
         let blocks = threads::map((0..x.nrows()).step_by(share), |first| {
             self.moments(x.subrows(first, share.min(x.nrows() - first)))
@@ -143,7 +154,8 @@ impl<K: Kernel, L: Preference> Model for PairwiseGp<K, L> {
         check_covariance_fits(q)?;
         let mut projection = Projection::new();
         self.project(x.view(), &mut projection, workspace)?;
-        let Projection { points, cross, gained, .. } = &projection;
+        let Projection { points, cross, gained, .. } = &mut projection;
+        f64::matmul(gained.as_mut(), Accum::Replace, self.gain.as_ref(), cross.as_ref(), 1.0);
         let mut covariance = Mat::zeros(q, q);
         self.covariance.fill_lower(points, covariance.as_mut(), workspace);
         let largest = (0..q).fold(0.0, |largest, i| covariance[(i, i)].max(largest));
@@ -154,94 +166,5 @@ impl<K: Kernel, L: Preference> Model for PairwiseGp<K, L> {
             f64::add_scaled(by_x, 1.0, &self.pull_back(&projection, by_mean, by_covariance));
             Ok(())
         })))
-    }
-}
-
-/// The [`Predictor`] of a [`PairwiseGp`]. A call costs `n²` operations, with or without gradients.
-pub struct PairwisePredictor<'m, K: Kernel, L> {
-    gp: &'m PairwiseGp<K, L>,
-    trace: Trace,
-    point: PointsOf<K, f64>,
-    cross: Vec<f64>,
-    gained: Vec<f64>,
-    scratch: Scratch<f64>,
-    by_input: Vec<f64>,
-}
-
-impl<K: Kernel, L: Preference> Differentiable for PairwiseGp<K, L> {
-    type Predictor<'m>
-        = PairwisePredictor<'m, K, L>
-    where
-        Self: 'm;
-
-    fn predictor(&self) -> Self::Predictor<'_> {
-        let (trace, point, scratch) = Default::default();
-        let (cross, gained) = (self.alpha.clone(), self.alpha.clone());
-        let by_input = vec![0.0; self.params.input.output_width()];
-        let mut predictor =
-            PairwisePredictor { gp: self, trace, point, cross, gained, scratch, by_input };
-        // One call grows every buffer, so that not even the caller's first allocates.
-        let first = self.items.kept.row_iter().take(1).flat_map(|row| row.iter().copied());
-        let x: Vec<_> = first.chain(std::iter::repeat(1.0)).take(self.input_width()).collect();
-        let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
-        predictor
-    }
-}
-
-impl<K: Kernel, L: Preference> Predictor for PairwisePredictor<'_, K, L> {
-    fn at(&mut self, x: &[f64]) -> Result<Marginal> {
-        let Self { gp, trace, point, cross, gained, scratch, .. } = self;
-        gp.params.input.apply(check_point(x, gp.input_width())?, Phase::Prediction, trace)?;
-        if trace.output().nrows() != 1 {
-            let problem = "it makes several rows of one; use `predict`";
-            return Err(Error::option("input_transform", problem));
-        }
-        gp.covariance.prepare(trace.inputs(), point)?;
-        let mut prior = [0.0];
-        gp.covariance.fill_diagonal(point, &mut prior, scratch);
-        if !cross.is_empty() {
-            let tile = Tile::grid(&gp.points.prepared, 0..cross.len(), &point.prepared, 0..1);
-            gp.covariance.tiles.fill(tile, cross, scratch);
-        }
-        (0..cross.len()).for_each(|i| gained[i] = f64::dot(gp.gain.col_as_slice(i), cross));
-        let (mean, variance) =
-            (f64::dot(cross, &gp.alpha), remaining(prior[0], f64::dot(cross, gained)));
-        Error::check_computed("prediction", &[mean, variance]).map(|()| Marginal { mean, variance })
-    }
-
-    fn with_gradients(
-        &mut self,
-        x: &[f64],
-        mean_gradient: &mut [f64],
-        variance_gradient: &mut [f64],
-    ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
-        let marginal = self.at(x)?;
-        let Self { gp, trace, point, gained, scratch, by_input, .. } = self;
-        let (n, width) = (gained.len(), by_input.len());
-        // Each gradient has weights on `k(X, x)`, their factor, and perhaps `k(x, x)` too.
-        for (out, weights, factor, has_prior) in
-            [(mean_gradient, &gp.alpha, 1.0, false), (variance_gradient, &*gained, -2.0, true)]
-        {
-            by_input.fill(0.0);
-            let mut sink = Gradient::by_inputs(by_input, width);
-            if n > 0 {
-                let tile = Tile::grid(&gp.points.prepared, 0..n, &point.prepared, 0..1);
-                gp.covariance.tiles.pull_back(
-                    tile,
-                    weights,
-                    None,
-                    sink.part(0).scaled(factor),
-                    scratch,
-                );
-            }
-            if has_prior {
-                gp.covariance.pull_back_diagonal(point, &[1.0], sink, scratch);
-            }
-            out.copy_from_slice(gp.params.input.pull_back(trace, by_input, &mut []));
-            Error::check_computed("gradient of the prediction", out)?;
-        }
-        Ok(marginal)
     }
 }

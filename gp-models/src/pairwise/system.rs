@@ -1,10 +1,11 @@
 //! Solves with `K⁻¹ + W`, where `W = Dᵀ diag(h) D`, that invert neither `K` nor `W`.
 
 use faer::{Accum, Mat, MatMut};
-use gp_core::linalg::{Cholesky, Routines};
+use gp_core::linalg::{Cholesky, Routines, contiguous_mut};
 use gp_core::{Error, Result, vectorize};
 
 use super::likelihood::add_edge;
+use crate::posterior::mirror_lower;
 
 /// The prior covariance `K` and the factor of a matrix `B ≥ I` that is built from it:
 ///
@@ -58,7 +59,7 @@ impl System {
         let variance = (0..n).map(|i| prior[(i, i)] / n as f64).sum::<f64>();
         Error::check_computed("covariance", &[variance])?;
         if !over_items {
-            mirror_lower(prior);
+            mirror_lower(prior.as_mut());
             for (k, &[i, j]) in pairs.iter().enumerate() {
                 let (winner, loser) = (prior.col_as_slice(i), prior.col_as_slice(j));
                 for (out, &[a, b]) in work.col_as_slice_mut(k).iter_mut().zip(&*pairs).skip(k) {
@@ -111,7 +112,7 @@ impl System {
             } else {
                 small.iter_mut().zip(&*curvatures).for_each(|(root, h)| *root = h.sqrt());
                 for (k, column) in b.as_mut().col_iter_mut().enumerate() {
-                    let column = &mut gp_core::linalg::contiguous_mut(column)[k..];
+                    let column = &mut contiguous_mut(column)[k..];
                     let entries =
                         column.iter_mut().zip(&work.col_as_slice(k)[k..]).zip(&small[k..]);
                     entries.for_each(|((out, m), root)| *out = root * m * small[k]);
@@ -162,7 +163,7 @@ impl System {
             work.copy_from(&*prior);
             factor.solve_lower_matrix(work.as_mut());
             f64::add_gram(gain.as_mut(), work.transpose(), -1.0);
-            mirror_lower(gain);
+            mirror_lower(gain.as_mut());
             for (variance, &[i, j]) in variances.iter_mut().zip(&*pairs) {
                 *variance = 2.0 * gain[(i, j)] - gain[(i, i)] - gain[(j, j)];
             }
@@ -207,7 +208,7 @@ fn times_laplacian(x: &Mat<f64>, pairs: &[[usize; 2]], curvatures: &[f64], out: 
     out.fill(0.0);
     vectorize!(_simd => for (&[i, j], &h) in pairs.iter().zip(curvatures) {
         let (to_i, to_j) = out.as_mut().two_cols_mut(i, j);
-        let to = [to_i, to_j].map(gp_core::linalg::contiguous_mut);
+        let to = [to_i, to_j].map(contiguous_mut);
         let ([to_i, to_j], from) = (to, x.col_as_slice(i).iter().zip(x.col_as_slice(j)));
         for ((to_i, to_j), (a, b)) in to_i.iter_mut().zip(to_j).zip(from) {
             let flow = h * (a - b);
@@ -215,11 +216,4 @@ fn times_laplacian(x: &Mat<f64>, pairs: &[[usize; 2]], curvatures: &[f64], out: 
             *to_j -= flow;
         }
     })
-}
-
-fn mirror_lower(matrix: &mut Mat<f64>) {
-    for j in 1..matrix.ncols() {
-        let (left, right) = matrix.as_mut().split_at_col_mut(j);
-        right.col_mut(0).subrows_mut(0, j).copy_from(left.row(j).transpose());
-    }
 }
