@@ -16,7 +16,7 @@ use super::structure::{
     pull_back_factor,
 };
 use super::tensor::to_table;
-use super::{KroneckerBuilder, KroneckerGp};
+use super::{KroneckerBuilder, KroneckerGp, seriation};
 use crate::model::{DimensionScaledRbf, KernelRecipe};
 
 /// The model that [`HigherOrder`] builds.
@@ -62,15 +62,21 @@ struct Layout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LatentInit {
-    /// Uniform draws from `[0, 1)`, with no prior. Those of the first column are sorted: that is no
-    /// loss where the indices have no order, and finds a far better fit where they have one.
+    /// Indices whose slices of the data are alike start near each other: the first column is the
+    /// distance along a short path through the slices, from 0 to 1. Any others are uniform draws
+    /// from `[0, 0.1)`. There is no prior.
+    ///
+    /// A fit cannot change the order of points on a line, so this finds a far better one than
+    /// random points do, whether or not the indices have an order of their own.
     #[default]
+    Similarity,
+    /// Uniform draws from `[0, 1)`, sorted in the first column, with no prior.
     Uniform,
     /// Each column is drawn from `N(0, C)`, which stays its prior. `C` is the axis's starting kernel
     /// on evenly spaced points of `[0, 1]`, plus `1e-4 I`.
     Gp,
     /// Evenly spaced points of `[0, 1]` in the first column and uniform draws in any others, with no
-    /// prior. It suits images, and points that are not learned.
+    /// prior.
     Grid,
 }
 
@@ -103,7 +109,7 @@ impl<R, P> HigherOrder<R, P> {
         self
     }
 
-    /// Seeds the latent points. The default is 0.
+    /// Seeds the random part of the latent points. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.layout.seed = seed;
         self
@@ -128,18 +134,21 @@ impl<R, P> HigherOrder<R, P> {
 impl<R: KernelRecipe, P: Prior + Clone> OutputRecipe for HigherOrder<R, P> {
     type Structure = Axes<R::Kernel, P>;
 
-    fn structure_for(self, outputs: usize) -> Result<Self::Structure> {
+    fn structure_for(self, z: MatRef<'_, f64>) -> Result<Self::Structure> {
         let Layout { shape, latent_dims, init, learn, seed } = self.layout;
         Error::check_size("latent_dims", "entries", shape.len(), latent_dims.len())?;
         Error::check_size("latent_kernels", "entries", shape.len(), self.kernels.len())?;
-        check_shape(shape.iter().copied().zip(latent_dims.iter().copied()), outputs)?;
+        check_shape(shape.iter().copied().zip(latent_dims.iter().copied()), z.ncols())?;
         let mut axes = Axes { latent_kernel: Vec::new(), latent: Vec::new(), noise: self.noise };
-        let rng = &mut seeded(seed);
+        let (rng, table) = (&mut seeded(seed), to_table(z));
+        let mut faster = table.len();
         for ((size, width), recipe) in shape.into_iter().zip(latent_dims).zip(self.kernels) {
             let kernel = recipe.kernel_for(width)?;
             kernel.validate()?;
             kernel.roles(width)?;
-            let mut latent = LatentPoints::draw(&kernel, (size, width), init, rng)?;
+            faster /= size;
+            let alike = || seriation::places(&table, faster, size);
+            let mut latent = LatentPoints::draw(&kernel, (size, width), init, &alike, rng)?;
             if !learn {
                 latent.points = latent.points.frozen();
             }
@@ -187,11 +196,20 @@ impl LatentPoints {
         kernel: &impl Kernel,
         (size, width): (usize, usize),
         init: LatentInit,
+        alike: &dyn Fn() -> Vec<f64>,
         rng: &mut Rng,
     ) -> Result<Self> {
         let spaced = |i: usize| i as f64 / (size - 1).max(1) as f64;
         let mut covariance = Mat::new();
         let points = match init {
+            LatentInit::Similarity => {
+                let places = alike();
+                Mat::from_fn(
+                    size,
+                    width,
+                    |i, j| if j == 0 { places[i] } else { 0.1 * uniform(rng) },
+                )
+            }
             LatentInit::Uniform => {
                 let mut points = Mat::from_fn(size, width, |_, _| uniform(rng));
                 points.col_as_slice_mut(0).sort_by(f64::total_cmp);
@@ -283,10 +301,18 @@ impl<L: Kernel, P: Prior + Clone> OutputStructure for Axes<L, P> {
         rest[0] += by.noise.by_level();
         Ok(())
     }
+
+    /// With far too little noise, the first steps scatter the latent points to explain it.
+    fn noisier(&self) -> Option<Self> {
+        let noise = self.noise.clone().starting_at(4.0 * self.noise.value());
+        let allowed =
+            !noise.settings().is_frozen(0) && noise.value() <= noise.settings().bounds().1;
+        allowed.then(|| Self { noise, ..self.clone() })
+    }
 }
 
 impl<K: Kernel, L: Kernel, P: Prior + Clone> HigherOrderGp<K, L, P> {
-    /// The shape of the array at each point.
+    /// The shape of the whole array at each point.
     pub fn output_shape(&self) -> Vec<usize> {
         self.readout.own.iter().map(Mat::nrows).collect()
     }

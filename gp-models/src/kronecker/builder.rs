@@ -54,12 +54,12 @@ impl<R: KernelRecipe, S: OutputRecipe> KroneckerBuilder<R, S> {
         if S::HAS_UNITS && !(setup.chose_inputs() && setup.outcome_steps().is_some()) {
             return Err(Error::AmbiguousUnits { name: "mean".to_owned() });
         }
-        let outputs = outputs.structure_for(given.y.ncols())?;
         let (kernel, input) = setup.learn_inputs(kernel, given.x)?;
         let default = [OutcomeTransform::standardize()];
         let steps = setup.outcome_steps().unwrap_or(&default).iter().cloned();
         let steps = steps.map(|step| if S::FLATTENED { step.flattened() } else { step });
         let outcome = OutcomeTransforms::learn(steps.collect(), given.x, given.y)?;
+        let outputs = outputs.structure_for(outcome.apply(given.x, given.y, None)?.0.as_ref())?;
         Parts::new(Hyperparameters { kernel, outputs, input }, outcome, given)
             .map(KroneckerEvidence::new)
     }

@@ -1,6 +1,6 @@
 use faer::Mat;
 use gp_core::covariance::{CovarianceOf, PointsOf, Workspace};
-use gp_core::fit::{Evidence, Fit, FitReport, LogPosterior};
+use gp_core::fit::{Evidence, Fit, LogPosterior};
 use gp_core::kernel::{Columns, Gradient, Kernel};
 use gp_core::linalg::{Buffer, Routines};
 use gp_core::params::{Named, Params};
@@ -8,7 +8,7 @@ use gp_core::transform::OutcomeTransforms;
 use gp_core::{Error, Result};
 
 use super::data::{Data, Given};
-use super::readout::{Readout, Solution};
+use super::readout::{Readout, Solution, outcome_maps};
 use super::route::{Route, Routing};
 use super::separate::Separate;
 use super::solver::{Problem, Solver, check_fits};
@@ -39,6 +39,7 @@ impl<K: Kernel, O: OutputStructure> Parts<K, O> {
     ) -> Result<Self> {
         params.input.check()?;
         outcome.check()?;
+        outcome_maps(&outcome)?;
         given.require_data()?;
         Error::check_size("x", "columns", params.input.input_width(), given.x.ncols())?;
         let mut roles = params.kernel.roles(params.input.output_width())?;
@@ -71,14 +72,15 @@ impl<K: Kernel, O: OutputStructure> Parts<K, O> {
         Ok(prior)
     }
 
-    pub(super) fn into_model(mut self, report: FitReport) -> Result<KroneckerGp<K, O>> {
+    pub(super) fn into_model(mut self) -> Result<KroneckerGp<K, O>> {
         let mut buffers = Buffers::default();
         let prior = self.evaluate(&mut buffers)?;
         let (Self { params, data, outcome, .. }, kernel) = (&self, buffers.kernel);
         let kernel = kernel.expect("it was just evaluated");
         let solution = Solution::new(kernel, prior, data, buffers.table, params.outputs.routing())?;
         let readout = Readout::new(solution.into(), params.outputs.other_outputs()?, outcome)?;
-        Ok(KroneckerGp { parts: self.into(), readout: readout.into(), report })
+        let (shown, report) = Default::default();
+        Ok(KroneckerGp { parts: self.into(), readout: readout.into(), shown, report })
     }
 }
 
@@ -148,19 +150,43 @@ impl<K: Kernel, O: OutputStructure> KroneckerEvidence<K, O> {
         let Self { parts, buffers } = self;
         drop(buffers);
         parts.params.validate()?;
-        parts.into_model(FitReport::default())
+        parts.into_model()
     }
 
     /// Maximises the log posterior from the current parameters, and returns the model there.
-    pub fn fit(self, fit: &Fit) -> Result<KroneckerGp<K, O>> {
+    pub fn fit(mut self, fit: &Fit) -> Result<KroneckerGp<K, O>> {
+        self.parts.params.validate()?;
+        let evaluations = self.raise_noise();
         let mut objective = LogPosterior::new(self)?;
-        let report = objective.fit(fit)?;
+        let mut report = objective.fit(fit)?;
+        report.evaluations += evaluations;
         let mut gp = KroneckerGp { report, ..objective.into_evidence().into_model()? };
         let independent = gp.parts.data.independent_log_likelihood();
         gp.report.all_noise = gp.parts.data.observed_count() >= 8
             && independent.is_finite()
             && gp.log_likelihood() < independent;
         Ok(gp)
+    }
+
+    /// Takes a noisier start for as long as that is a better one. Returns the evaluations spent.
+    fn raise_noise(&mut self) -> usize {
+        let score = |evidence: &mut Self| {
+            evidence
+                .log_terms()
+                .map_or(f64::NEG_INFINITY, |(likelihood, prior, _)| likelihood + prior)
+        };
+        let (mut best, mut evaluations) = (None, 0);
+        while let Some(noisier) = self.parts.params.outputs.noisier() {
+            evaluations += 1 + usize::from(best.is_none());
+            let before = best.unwrap_or_else(|| score(self));
+            let quieter = std::mem::replace(&mut self.parts.params.outputs, noisier);
+            best = Some(score(self)).filter(|&after| after > before);
+            if best.is_none() {
+                self.parts.params.outputs = quieter;
+                break;
+            }
+        }
+        evaluations
     }
 }
 

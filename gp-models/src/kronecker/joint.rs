@@ -15,7 +15,7 @@ use super::structure::OutputStructure;
 use super::tensor::{diagonal, symmetric_part, view, view_mut};
 use super::{KroneckerGp, dense, matheron, rotated};
 use crate::exact::Sites;
-use crate::model::{ObservationNoise, Query};
+use crate::model::{Model, ObservationNoise, Query};
 use crate::posterior::{Gaussian, Posterior, StructuredCovariance, mirror_lower};
 
 /// The posterior covariance of the `chosen` outputs at `q` points, on the transformed scale.
@@ -206,13 +206,15 @@ impl StructuredCovariance for Joint {
     }
 }
 
-/// The posterior on the transformed scale, with the slope of each given noise by its mean.
+/// The posterior on the transformed scale, with the slope of each `given` noise by its mean. Those
+/// have a column for each chosen output.
 fn latent_posterior(
     readout: &Arc<Readout>,
     (chosen, columns): (&[usize], &Columns),
     [cross, mut own]: [Mat<f64>; 2],
     point_mean: &[f64],
-    query: &Query,
+    mut noisy: bool,
+    given: Option<Mat<f64>>,
 ) -> Result<(Gaussian<'static>, Vec<f64>)> {
     let ((n, q), r) = (cross.shape(), chosen.len());
     let (mut mean, mut rotated) = (vec![0.0; q * r], vec![0.0; n * q]);
@@ -220,11 +222,10 @@ fn latent_posterior(
     readout.solver().rotate_points(cross.as_ref(), view_mut(&mut rotated, n));
     mirror_lower(own.as_mut());
 
-    let mut noisy = matches!(query.noise, ObservationNoise::On);
     let (mut independent, mut slopes) = (Vec::new(), Vec::new());
-    if let Some(given) = query.given_noise(q, readout.outputs())? {
+    if let Some(given) = given {
         let convert = |entry: usize| {
-            let variance = given[(entry / r, chosen[entry % r])];
+            let variance = given[(entry / r, entry % r)];
             columns.maps[entry % r].transform_noise(variance, mean[entry])
         };
         (independent, slopes) = (0..q * r).map(convert).unzip();
@@ -271,7 +272,8 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         query: &Query,
     ) -> Result<Posterior<'_>> {
         let Parts { params, covariance, points: training, .. } = &*self.parts;
-        let chosen = query.chosen(self.readout.outputs())?;
+        let outputs = query.chosen(self.output_count())?;
+        let chosen = self.columns_of(&outputs);
         let rows = tables.iter().map(|&(x, phase)| x.nrows() * params.input.copies(phase));
         let (n, q) = (training.len(), rows.sum::<usize>());
         if q == 0 {
@@ -291,8 +293,18 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         params.outputs.point_mean(sites.inputs(), &mut point_mean)?;
 
         let columns = self.readout.columns(&chosen);
-        let (latent, noise_slopes) =
-            latent_posterior(&self.readout, (&chosen, &columns), [cross, own], &point_mean, query)?;
+        let (noisy, blocks) = (matches!(query.noise, ObservationNoise::On), [cross, own]);
+        let pick =
+            |all: MatRef<'_, f64>| Mat::from_fn(q, outputs.len(), |p, a| all[(p, outputs[a])]);
+        let given = query.given_noise(q, self.output_count())?.map(pick);
+        let (latent, noise_slopes) = latent_posterior(
+            &self.readout,
+            (&chosen, &columns),
+            blocks,
+            &point_mean,
+            noisy,
+            given,
+        )?;
         let way_back = columns.affine_maps().ok_or_else(|| columns.maps.repeat(q));
         let latent = latent.with_tape(move |by_mean, stacked, by_x| {
             let (weights, by_point_mean) = weigh_blocks(&columns, &noise_slopes, by_mean, stacked);

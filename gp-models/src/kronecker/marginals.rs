@@ -25,6 +25,7 @@ type Moments<'a> = [&'a mut [f64]; 3];
 struct Request<'a> {
     columns: &'a Columns,
     affine: Option<&'a (Vec<f64>, Vec<f64>)>,
+    /// The model's outputs, which are the columns of `given`.
     chosen: &'a [usize],
     given: Option<MatRef<'a, f64>>,
     /// If not, they come out as 0.
@@ -64,8 +65,10 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         let (points, r, n) = (x.nrows() * copies, chosen.len(), self.parts.points.len());
         let advice = "ask for fewer points or outputs at once";
         check_memory::<f64>("the prediction", 3 * points as u128 * r as u128, advice)?;
-        let (columns, given) =
-            (self.readout.columns(&chosen), query.given_noise(points, self.output_count())?);
+        let (columns, given) = (
+            self.readout.columns(&self.columns_of(&chosen)),
+            query.given_noise(points, self.output_count())?,
+        );
         let affine = columns.affine_maps();
         let request = Request {
             columns: &columns,

@@ -36,10 +36,12 @@ mod rotated;
 mod route;
 mod saving;
 mod separate;
+mod seriation;
 mod solver;
 mod spectrum;
 mod steps;
 mod structure;
+mod subset;
 mod tasks;
 mod tensor;
 
@@ -51,7 +53,7 @@ pub use builder::KroneckerBuilder;
 use data::Given;
 pub use evidence::KroneckerEvidence;
 use evidence::Parts;
-use faer::{Mat, MatRef};
+use faer::MatRef;
 use gp_core::fit::{Fit, FitReport};
 use gp_core::kernel::Kernel;
 use gp_core::params::{Named, Params};
@@ -68,7 +70,7 @@ pub use steps::{ArdMatern52, LatentKronecker, LatentKroneckerGp, Steps};
 pub use structure::{OutputRecipe, OutputStructure};
 pub use tasks::{KroneckerMultiTask, KroneckerMultiTaskGp, Tasks};
 
-use crate::fantasy::{Fantasize, Fantasy};
+use crate::fantasy::{Fantasize, Fantasy, stack_rows};
 use crate::model::{Condition, Model, Observations, Prediction, Query};
 use crate::posterior::Posterior;
 
@@ -94,6 +96,8 @@ pub struct Hyperparameters<K, O> {
 pub struct KroneckerGp<K: Kernel, O> {
     parts: Arc<Parts<K, O>>,
     readout: Arc<Readout>,
+    /// The columns of the readout that are its outputs, unless all are.
+    shown: Option<Vec<usize>>,
     report: FitReport,
 }
 
@@ -146,8 +150,7 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
     ) -> Result<Self> {
         let mut params = self.params().clone();
         change(&mut params)?;
-        Parts::new(params, self.parts.outcome.clone(), self.parts.data.given())?
-            .into_model(FitReport::default())
+        self.rebuilt(params, self.parts.outcome.clone(), self.parts.data.given())
     }
 
     /// Fits again on all the data, observed ones included: the transforms relearn their
@@ -156,7 +159,19 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         let (given, input) = (self.parts.data.given(), self.params().input.relearned(self.x())?);
         let params = Hyperparameters { input, ..self.params().clone() };
         let outcome = self.parts.outcome.relearned(given.x, given.y)?;
-        KroneckerEvidence::new(Parts::new(params, outcome, given)?).fit(fit)
+        KroneckerEvidence::new(Parts::new(params, outcome, given)?)
+            .fit(fit)?
+            .showing(self.shown.clone())
+    }
+
+    /// A model of other parts, with the same outputs.
+    fn rebuilt(
+        &self,
+        params: Hyperparameters<K, O>,
+        outcome: OutcomeTransforms,
+        given: Given<'_>,
+    ) -> Result<Self> {
+        Parts::new(params, outcome, given)?.into_model()?.showing(self.shown.clone())
     }
 
     fn with_rows(&self, new: Given<'_>) -> Result<Self> {
@@ -169,16 +184,11 @@ impl<K: Kernel, O: OutputStructure> KroneckerGp<K, O> {
         // Trying the new rows alone makes an error count them from 0.
         let alone = data::Data::new(new, &params.input, outcome)?;
         self.parts.covariance.points(alone.inputs(), "x")?;
-        let (x, y) = (stack(self.x(), new.x), stack(self.y(), new.y));
-        Parts::new(params.clone(), outcome.clone(), Given { x: x.as_ref(), y: y.as_ref() })?
-            .into_model(self.report.clone())
+        let (x, y) = (stack_rows(self.x(), new.x)?, stack_rows(self.y(), new.y)?);
+        let given = Given { x: x.as_ref(), y: y.as_ref() };
+        let model = self.rebuilt(params.clone(), outcome.clone(), given)?;
+        Ok(Self { report: self.report.clone(), ..model })
     }
-}
-
-fn stack(top: MatRef<'_, f64>, bottom: MatRef<'_, f64>) -> Mat<f64> {
-    let n = top.nrows();
-    let entry = |i, j| if i < n { top[(i, j)] } else { bottom[(i - n, j)] };
-    Mat::from_fn(n + bottom.nrows(), top.ncols(), entry)
 }
 
 impl<K: Kernel, O: OutputStructure> Model for KroneckerGp<K, O> {
@@ -187,7 +197,7 @@ impl<K: Kernel, O: OutputStructure> Model for KroneckerGp<K, O> {
     }
 
     fn output_count(&self) -> usize {
-        self.readout.outputs()
+        self.shown.as_ref().map_or(self.readout.outputs(), Vec::len)
     }
 
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
@@ -222,11 +232,9 @@ impl<K: Kernel, O: OutputStructure> Condition for KroneckerGp<K, O> {
 /// outputs, sample the noisy posterior and condition on the samples instead.
 impl<K: Kernel, O: OutputStructure> Fantasize for KroneckerGp<K, O> {
     fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
-        if self.readout.other.is_some() {
-            return Err(Error::option(
-                "steps",
-                "outcomes can only be stored at the training steps",
-            ));
+        if self.readout.other.is_some() || self.shown.is_some() {
+            let problem = "outcomes can only be stored for all the training outputs together";
+            return Err(Error::option("outputs", problem));
         }
         fantasy.add_to(self, false)
     }

@@ -1,7 +1,7 @@
-use gp_core::covariance::PointsOf;
-use gp_core::kernel::{Gradient, Kernel, Tile, Tiles};
+use gp_core::kernel::Kernel;
 use gp_core::linalg::{Routines, Scratch};
-use gp_core::transform::{Moments, Phase, Trace};
+use gp_core::rows::check_indices;
+use gp_core::transform::Moments;
 use gp_core::{Error, Result};
 
 use super::KroneckerGp;
@@ -9,22 +9,23 @@ use super::evidence::Parts;
 use super::readout::Readout;
 use super::structure::OutputStructure;
 use super::tensor::{view, view_mut};
-use crate::model::{Differentiable, Marginal, Model, Predictor, check_point};
+use crate::model::{
+    Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point,
+};
 
 /// The [`Predictor`] of a [`KroneckerGp`]. A call costs `2 n²` operations however many outputs
 /// there are, and a solve more if the table has gaps.
 pub struct KroneckerPredictor<'m, K: Kernel, O> {
     gp: &'m KroneckerGp<K, O>,
-    trace: Trace,
-    point: PointsOf<K, f64>,
-    by_input: Vec<f64>,
+    probe: Probe<'m, K>,
     buffers: Buffers,
 }
 
 /// The part of a predictor that knows no kernel.
 struct Buffers {
+    /// The readout's column.
     output: usize,
-    /// `k(X, x)`, then the variance's derivatives by it.
+    /// `k(X, x)`, then minus half the variance's derivatives by it.
     cross: Vec<f64>,
     rotated: Vec<f64>,
     /// Half the variance's derivatives by `rotated`, from the grid term.
@@ -35,11 +36,11 @@ struct Buffers {
 }
 
 impl Buffers {
-    fn new(readout: &Readout) -> Self {
+    fn new(readout: &Readout, output: usize) -> Self {
         let [cross, rotated, by_rotated] = [(); 3].map(|()| vec![0.0; readout.all.weights.nrows()]);
         let [link, weighed_link] = [(); 2].map(|()| vec![0.0; readout.solver().link_count()]);
         let scratch = Scratch::default();
-        Self { output: 0, cross, rotated, by_rotated, link, weighed_link, scratch }
+        Self { output, cross, rotated, by_rotated, link, weighed_link, scratch }
     }
 
     fn moments(&mut self, readout: &Readout, point_mean: f64, variance: f64) -> Result<Moments> {
@@ -63,7 +64,7 @@ impl Buffers {
         Error::check_computed("prediction", &[moments.mean, moments.variance]).map(|()| moments)
     }
 
-    /// Leaves in `cross` half the derivatives of the last variance by it.
+    /// Leaves in `cross` minus half the derivatives of the last variance by it.
     fn pull_back_variance(&mut self, readout: &Readout) {
         let Self { output, cross, by_rotated, weighed_link, scratch, .. } = self;
         let (solver, n) = (readout.solver(), cross.len());
@@ -71,6 +72,7 @@ impl Buffers {
             (view(weighed_link, weighed_link.len()), readout.all.steps.subcols(*output, 1));
         solver.pull_back_links(by_link, step, by_rotated, scratch);
         solver.pull_back_rotation(view(by_rotated, n), view_mut(cross, n));
+        f64::scale(cross, -1.0);
     }
 }
 
@@ -81,9 +83,10 @@ impl<K: Kernel, O: OutputStructure> Differentiable for KroneckerGp<K, O> {
         Self: 'm;
 
     fn predictor(&self) -> Self::Predictor<'_> {
-        let ((trace, point), buffers) = (Default::default(), Buffers::new(&self.readout));
-        let by_input = vec![0.0; self.parts.params.input.output_width()];
-        let mut predictor = KroneckerPredictor { gp: self, trace, point, by_input, buffers };
+        let Parts { params, covariance, points, .. } = &*self.parts;
+        let probe = Probe::new(&params.input, covariance, points);
+        let buffers = Buffers::new(&self.readout, self.column_of(0));
+        let mut predictor = KroneckerPredictor { gp: self, probe, buffers };
         // One call grows every buffer, so that not even the caller's first allocates.
         let x: Vec<_> = self.x().row(0).iter().copied().take(self.input_width()).collect();
         let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
@@ -93,26 +96,16 @@ impl<K: Kernel, O: OutputStructure> Differentiable for KroneckerGp<K, O> {
 
 impl<K: Kernel, O: OutputStructure> KroneckerPredictor<'_, K, O> {
     fn moments(&mut self, x: &[f64]) -> Result<Moments> {
-        let Self { gp, trace, point, buffers, .. } = self;
-        let Parts { params, covariance, points, .. } = &*gp.parts;
-        params.input.apply(check_point(x, gp.input_width())?, Phase::Prediction, trace)?;
-        if trace.inputs().len() != 1 {
-            let problem = "it makes several rows of one; use `predict`";
-            return Err(Error::option("input_transform", problem));
-        }
-        covariance.prepare(trace.inputs(), point)?;
-        let (mut point_mean, mut variance) = ([0.0], [0.0]);
-        params.outputs.point_mean(trace.inputs(), &mut point_mean)?;
-        covariance.fill_diagonal(point, &mut variance, &mut buffers.scratch);
-        let tile = Tile::grid(&points.prepared, 0..points.len(), &point.prepared, 0..1);
-        covariance.tiles.fill(tile, &mut buffers.cross, &mut buffers.scratch);
-        buffers.moments(&gp.readout, point_mean[0], variance[0])
+        let (Self { gp, probe, buffers }, mut point_mean) = (self, [0.0]);
+        let variance = probe.locate(check_point(x, gp.input_width())?, &mut buffers.cross)?;
+        gp.params().outputs.point_mean(probe.inputs(), &mut point_mean)?;
+        buffers.moments(&gp.readout, point_mean[0], variance)
     }
 }
 
 impl<K: Kernel, O: OutputStructure> Predictor for KroneckerPredictor<'_, K, O> {
     fn at(&mut self, x: &[f64]) -> Result<Marginal> {
-        self.moments(x).map(|Moments { mean, variance, .. }| Marginal { mean, variance })
+        self.moments(x).map(Marginal::from)
     }
 
     fn with_gradients(
@@ -121,37 +114,24 @@ impl<K: Kernel, O: OutputStructure> Predictor for KroneckerPredictor<'_, K, O> {
         mean_gradient: &mut [f64],
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let moments = self.moments(x)?;
-        let Self { gp, trace, point, by_input, buffers } = self;
+        let Self { gp, probe, buffers } = self;
+        let (all, outputs) = (&gp.readout.all, &gp.params().outputs);
+        let (own, weights) = (all.each[buffers.output], all.weights.col_as_slice(buffers.output));
+        probe.mean_gradient(
+            weights,
+            |x, sink| outputs.pull_back_point_mean(x, &[own.mean], sink),
+            mean_gradient,
+        );
         buffers.pull_back_variance(&gp.readout);
-        let (Parts { params, covariance, points, .. }, all) = (&*gp.parts, &gp.readout.all);
-        let (Buffers { output, cross, scratch, .. }, width) = (buffers, by_input.len());
-        let tile = Tile::grid(&points.prepared, 0..points.len(), &point.prepared, 0..1);
-        let (own, weights) = (all.each[*output], all.weights.col_as_slice(*output));
-
-        by_input.fill(0.0);
-        let mut sink = Gradient::by_inputs(by_input, width);
-        covariance.tiles.pull_back(tile, weights, None, sink.part(0), scratch);
-        params.outputs.pull_back_point_mean(trace.inputs(), &[own.mean], sink);
-        mean_gradient.copy_from_slice(params.input.pull_back(trace, by_input, &mut []));
-
-        by_input.fill(0.0);
-        let mut sink = Gradient::by_inputs(by_input, width);
-        covariance.tiles.pull_back(tile, cross, None, sink.part(0).scaled(2.0), scratch);
-        covariance.pull_back_diagonal(point, &[own.variance], sink, scratch);
-        variance_gradient.copy_from_slice(params.input.pull_back(trace, by_input, &mut []));
-
+        probe.variance_gradient(own.variance, &buffers.cross, variance_gradient);
         Marginal::on_user_scale(moments, mean_gradient, variance_gradient)
     }
 
     fn select_output(&mut self, output: usize) -> Result<()> {
-        let outputs = self.gp.output_count();
-        if output >= outputs {
-            return Err(Error::option("output", format!("{output} is out of range for {outputs}")));
-        }
-        self.buffers.output = output;
+        check_indices("output", &[output], self.gp.output_count())?;
+        self.buffers.output = self.gp.column_of(output);
         Ok(())
     }
 }

@@ -92,6 +92,14 @@ pub(super) struct Output {
     pub(super) noise: f64,
 }
 
+/// The map of each training output, which must be the same at every point.
+pub(super) fn outcome_maps(outcome: &OutcomeTransforms) -> Result<Vec<OutcomeMap>> {
+    let no_point = MatRef::from_row_major_slice(&[], 1, 0).row(0);
+    let maps = (0..outcome.outputs()).map(|j| outcome.map(j, no_point));
+    let problem = "a Kronecker model takes none that depends on the point";
+    maps.collect::<Result<_>>().map_err(|_| Error::option("outcome_transform", problem))
+}
+
 impl Readout {
     pub(super) fn new(
         solution: Arc<Solution>,
@@ -99,9 +107,7 @@ impl Readout {
         outcome: &OutcomeTransforms,
     ) -> Result<Self> {
         let (Solution { prior, solver, solved, .. }, n) = (&*solution, solution.kernel.nrows());
-        let no_point = MatRef::from_row_major_slice(&[], 1, 0).row(0);
-        let maps = (0..outcome.outputs()).map(|j| outcome.map(j, no_point));
-        let mut maps = maps.collect::<Result<Vec<_>>>()?;
+        let mut maps = outcome_maps(outcome)?;
         let (own, mut rotated, mean) = match &other {
             None => (prior.factors.clone(), prior.factors.clone(), &prior.mean),
             Some(OtherOutputs { joined, places, mean }) => {

@@ -22,6 +22,8 @@ pub struct KroneckerState<K, O> {
     x: Mat<f64>,
     /// A gap is `null`.
     y: Vec<Vec<Option<f64>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    subset: Option<Vec<usize>>,
     report: FitReport,
 }
 
@@ -40,6 +42,7 @@ where
             outcome: self.outcome_transforms().clone(),
             x: self.x().to_owned(),
             y: self.y().row_iter().map(|row| row.iter().map(observed).collect()).collect(),
+            subset: self.shown.clone(),
             report: self.report.clone(),
         }
     }
@@ -53,7 +56,8 @@ where
         let y: Vec<Vec<f64>> = state.y.iter().map(with_nan).collect();
         let y = y.table("y")?;
         let given = Given::new(state.x.as_ref(), y.view(), O::ALLOWS_GAPS)?;
-        Parts::new(state.params, state.outcome, given)?.into_model(state.report)
+        let model = Parts::new(state.params, state.outcome, given)?.into_model()?;
+        Self { report: state.report, ..model }.showing(state.subset)
     }
 }
 
@@ -69,6 +73,6 @@ impl<K: Kernel, O: OutputStructure> Transfer for KroneckerGp<K, O> {
         params.input = source.input_transforms(prefix, &params.input, given.x)?;
         source.read_params(prefix, &mut params)?;
         let outcome = source.outcome_transforms(prefix, &self.parts.outcome, given.x, given.y)?;
-        Parts::new(params, outcome, given)?.into_model(FitReport::default())
+        self.rebuilt(params, outcome, given)
     }
 }

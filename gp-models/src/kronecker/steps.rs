@@ -20,7 +20,7 @@ use super::structure::{
     pull_back_factor,
 };
 use super::{KroneckerBuilder, KroneckerGp};
-use crate::model::KernelRecipe;
+use crate::model::{KernelRecipe, Model};
 
 /// The model that [`LatentKronecker`] builds.
 pub type LatentKroneckerGp<
@@ -119,7 +119,7 @@ impl<T: Kernel, M: Mean, N: Mean, P: Prior + Clone> OutputRecipe for LatentKrone
     type Structure = Steps<T, M, N, P>;
     const HAS_UNITS: bool = M::HAS_UNITS || N::HAS_UNITS;
 
-    fn structure_for(self, _: usize) -> Result<Self::Structure> {
+    fn structure_for(self, _: MatRef<'_, f64>) -> Result<Self::Structure> {
         Ok(self.0)
     }
 }
@@ -241,10 +241,12 @@ impl<T: Kernel, M: Mean, N: Mean, P: Prior + Clone> OutputStructure for Steps<T,
 }
 
 impl<K: Kernel, T: Kernel, M: Mean, N: Mean, P: Prior + Clone> LatentKroneckerGp<K, T, M, N, P> {
-    /// The steps that are its outputs: the training ones, unless it came from [`Self::at_steps`].
-    pub fn steps(&self) -> &[f64] {
+    /// The steps that are its outputs: the training ones, unless it came from [`Self::at_steps`] or
+    /// is a subset.
+    pub fn steps(&self) -> Vec<f64> {
         let layout = &self.params().outputs.layout;
-        layout.queried.as_ref().unwrap_or(&layout.training)
+        let all = layout.queried.as_ref().unwrap_or(&layout.training);
+        (0..self.output_count()).map(|output| all[self.column_of(output)]).collect()
     }
 
     /// The route that its predictions take.
@@ -262,6 +264,7 @@ impl<K: Kernel, T: Kernel, M: Mean, N: Mean, P: Prior + Clone> LatentKroneckerGp
         outputs.layout.check()?;
         let solution = Arc::clone(&self.readout.solution);
         let readout = Readout::new(solution, outputs.other_outputs()?, &parts.outcome)?;
-        Ok(Self { parts: parts.into(), readout: readout.into(), report: self.report.clone() })
+        let report = self.report.clone();
+        Ok(Self { parts: parts.into(), readout: readout.into(), shown: None, report })
     }
 }

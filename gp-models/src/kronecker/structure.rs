@@ -50,6 +50,12 @@ pub trait OutputStructure: Params + Clone + Send + Sync {
         Routing::default()
     }
 
+    /// Itself with more noise, if a fit should first look for the noise's order of magnitude.
+    #[doc(hidden)]
+    fn noisier(&self) -> Option<Self> {
+        None
+    }
+
     /// The outputs of a posterior, if they are not the training ones.
     #[doc(hidden)]
     fn other_outputs(&self) -> Result<Option<OtherOutputs>> {
@@ -69,8 +75,9 @@ pub trait OutputRecipe {
     #[doc(hidden)]
     const HAS_UNITS: bool = false;
 
-    /// The structure for rows of this many outcomes.
-    fn structure_for(self, outputs: usize) -> Result<Self::Structure>;
+    /// The structure for the transformed outcomes `z`.
+    #[doc(hidden)]
+    fn structure_for(self, z: MatRef<'_, f64>) -> Result<Self::Structure>;
 }
 
 /// The outputs' covariance `⊗ factors`, noise and mean; or the derivatives by each of them.

@@ -114,7 +114,8 @@ impl<Q: MatrixPrior, P: Prior + Clone> OutputRecipe for KroneckerMultiTask<Q, P>
     type Structure = Tasks<Q, P>;
     const FLATTENED: bool = false;
 
-    fn structure_for(self, tasks: usize) -> Result<Tasks<Q, P>> {
+    fn structure_for(self, z: MatRef<'_, f64>) -> Result<Tasks<Q, P>> {
+        let tasks = z.ncols();
         let Self { rank, likelihood_rank, seed, task_prior, noise } = self;
         if likelihood_rank > tasks {
             let problem = format!("{likelihood_rank} is more than the number of tasks, {tasks}");
@@ -232,12 +233,12 @@ impl KroneckerMultiTaskGp {
 }
 
 impl<K: Kernel, Q: MatrixPrior, P: Prior + Clone> KroneckerMultiTaskGp<K, Q, P> {
-    /// `B`, on the scale of the transformed outcomes.
+    /// `B` of all tasks, on the scale of the transformed outcomes.
     pub fn task_covariance(&self) -> MatRef<'_, f64> {
         self.readout.own[0].as_ref()
     }
 
-    /// `N`, on the scale of the transformed outcomes.
+    /// `N` of all tasks, on the scale of the transformed outcomes.
     pub fn noise_covariance(&self) -> Mat<f64> {
         let (noise, m) = (&self.readout.solution.prior.noise, self.readout.outputs());
         Mat::from_fn(m, m, |a, b| noise.at(a, b))
