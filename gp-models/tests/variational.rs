@@ -9,9 +9,13 @@ use gp_models::faer::{Mat, MatRef};
 use gp_models::fit::{Evidence, LogPosterior, Termination};
 use gp_models::kernel::Gradient;
 use gp_models::paths::PathOptions;
+use gp_models::posterior::Sampler;
 use gp_models::prelude::*;
 use gp_models::random::{normal, seeded};
-use gp_models::testing::{check_contract, check_gradients, check_model, check_saving};
+use gp_models::testing::{
+    HardInput, Layout, check_contract, check_fantasies, check_gradients, check_hard_inputs,
+    check_model, check_saving,
+};
 use gp_models::transform::Warp;
 use gp_models::variational::{
     Allocator, GreedyImprovement, GreedyQuality, GreedyVariance, Response,
@@ -262,19 +266,83 @@ fn unwhitened_values_and_paths_describe_the_same_posterior() -> Result<()> {
 }
 
 #[test]
-fn hard_inputs() -> Result<()> {
-    let u: Vec<f64> = (0..48).map(|i| f64::from(i) / 47.0).collect();
-    let (y, query) = (map(&u, |u| (6.0 * u).sin()), [0.25, 0.5, 0.9]);
-    let want = map(&query, |u| (6.0 * u).sin());
-    for (shift, scale) in [(0.0, 1.0), (1.7e9, 660.0), (0.0, 1e-10)] {
-        let spread = |u: &[f64]| u.iter().map(|u| shift + scale * u).collect::<Vec<_>>();
-        let got = VariationalGp::fit(spread(&u), spread(&y))?.predict(spread(&query))?;
-        assert_close(got.mean(), &spread(&want), 0.01 * scale, 0.0);
+fn fantasies_are_the_conditioned_models() -> Result<()> {
+    let ((x, y), new, query) = (data(30, 2, 14), points(2, 2, 15), points(3, 2, 16));
+    let (builder, plan) = (VariationalGp::builder(), FantasyPlan::sampled(3, Sampler::Normal(0)));
+    let gp = builder.clone().build(&x, &y)?;
+    check_fantasies(&BoxedModel::new(gp.clone()), &new, &plan, &query, &[0, 1]);
+    let logged = builder.clone().mean_field().outcome_transform(OutcomeTransform::log());
+    check_fantasies(&logged.build(&x, &y)?, &new, &plan, &query, &[0, 1]);
+    let masked = plan.with_mask(&[[true, false], [true, true]]);
+    check_fantasies(&builder.build(&x, two_outputs(&y))?, &new, &masked, &query, &[0, 1]);
+
+    let opposite = FantasyPlan::from_base_samples([[1.0, -0.5], [-1.0, 0.5]])?;
+    let ahead = gp.fantasize(&new, &opposite)?.predict(&query)?.mean;
+    let average: Vec<_> = ahead.col_iter().map(|means| 0.5 * means.sum()).collect();
+    assert_close(&average, gp.predict(&query)?.mean(), 1e-12, 0.0);
+    Ok(())
+}
+
+#[test]
+fn fitted_values_move_by_name() -> Result<()> {
+    let ((x, y), query) = (data(40, 2, 17), points(3, 2, 18));
+    let (y, builder) = (two_outputs(&y), VariationalGp::builder().inducing_count(5));
+    let builder = builder.normalize().input_transform(Warp::new());
+    for builder in [builder.clone(), builder.mean_field()] {
+        let (fitted, other) =
+            (builder.clone().fit(&x, &y)?, builder.clone().build(&x[9..], &y[9..])?);
+        let state = fitted.named_state();
+        check_saving(&fitted, &query);
+        assert_eq!(other.with_state(&state)?.predict(&query)?, fitted.predict(&query)?);
+
+        let options = LoadOptions { keep_transforms: false, ..LoadOptions::default() };
+        let (got, own) = (other.load_state(&state, options)?.0.named_state(), other.named_state());
+        assert_eq!(got.get("outcome.0.mean").unwrap(), own.get("outcome.0.mean").unwrap());
+        assert_eq!(got.get("outputs.1.variational_mean"), Some(fitted.whitened()[1].mean()));
+        assert!(builder.inducing_count(4).build(&x, &y)?.with_state(&state).is_err());
     }
+    Ok(())
+}
+
+#[test]
+fn probes_estimate_a_step_without_bias() -> Result<()> {
+    fn check(likelihood: impl Response) -> Result<()> {
+        let (x, y) = data(24, 2, 19);
+        let (data, kernel) = (Observations::new(&x, &y)?, Matern32::ard(2));
+        let builder = VariationalGp::builder().kernel(kernel).likelihood(likelihood);
+        let gp = builder.inducing_count(16).build_on(&data)?;
+        // So large an epsilon makes Adam's first move proportional to the gradient.
+        let adam = Adam { learning_rate: 1.0, epsilon: 1e4, ..Adam::default() };
+        let first_move = |probes, seed| -> Result<Vec<f64>> {
+            let mut trainer =
+                gp.trainer(24, Minibatches { adam, probes, seed, ..Default::default() })?;
+            // Five steps move `q` alone, and the seventh takes up the sixth's move.
+            (0..7).try_for_each(|_| trainer.step(&data).map(drop))?;
+            let (after, before) = (trainer.model()?.params().flat(), gp.params().flat());
+            Ok(after.iter().zip(before).map(|(after, before)| after - before).collect())
+        };
+        let moves = (0..400).map(|seed| first_move(2, seed)).collect::<Result<Vec<_>>>()?;
+        assert_ne!(moves[0], moves[1]);
+        for (j, want) in first_move(usize::MAX, 0)?.into_iter().enumerate() {
+            let got: Vec<_> = moves.iter().map(|all| all[j]).collect();
+            let mean = got.iter().sum::<f64>() / 400.0;
+            assert_close(&[mean], &[want], 4.0 * rmse(&got, &[mean; 400]) / 20.0, 1e-6);
+        }
+        Ok(())
+    }
+    check(Noise::new(Param::positive(0.3)))?;
+    check(StudentT::default())
+}
+
+#[test]
+fn hard_inputs() -> Result<()> {
+    let kinds = &HardInput::all_but(&[HardInput::KnownNoiseOfZero]);
+    check_hard_inputs(|data| VariationalGp::builder().fit_to(data), Layout::default(), kinds);
+
+    let u: Vec<f64> = (0..48).map(|i| f64::from(i) / 47.0).collect();
     let repeated = VariationalGp::fit([0.5; 20], [0.1; 20])?;
     assert_eq!(repeated.inducing_count(), 1);
     assert_close(repeated.predict([0.9])?.mean(), &[0.1], 0.0, 1e-12);
-    assert_close(VariationalGp::fit([0.3], [5.0])?.predict([0.9])?.mean(), &[5.0], 1e-12, 0.0);
     let mut rng = seeded(0);
     let noise: Vec<_> = (0..300).map(|_| normal(&mut rng)).collect();
     assert!(
@@ -288,7 +356,20 @@ fn hard_inputs() -> Result<()> {
     assert!(one_class.predict_response([0.5])?.mean()[0] > 0.99);
     let no_events = VariationalGp::builder().likelihood(Poisson).fit(&u, [0.0; 48])?;
     assert!(no_events.predict_response([0.5])?.mean()[0] < 0.01);
-    assert_eq!(VariationalGp::fit(&u, &y)?.to_json()?, VariationalGp::fit(&u, &y)?.to_json()?);
+    Ok(())
+}
+
+#[test]
+fn a_matern_kernel_has_its_gradient_at_an_inducing_point() -> Result<()> {
+    let builder = VariationalGp::builder().kernel(Matern52::ard(1).with_lengthscale(0.5));
+    let builder = builder.likelihood(Noise::fixed(0.01)).raw_inputs().raw_outcomes().jitter(0.0);
+    let gp = builder
+        .inducing_points([0.0, 0.5, 1.0])?
+        .build([0.0, 0.5, 0.5, 1.0], [0.0, 1.0, 1.0, 3.0])?;
+    let (mut by_mean, mut by_variance) = ([0.0], [0.0]);
+    let at = gp.predictor().with_gradients(&[0.5], &mut by_mean, &mut by_variance)?;
+    let got = [at.mean, at.variance, by_mean[0], by_variance[0]];
+    assert_close(&got, &[1.00349700461, 0.00495255539, 3.96933825734, 0.0], 1e-9, 0.0);
     Ok(())
 }
 
@@ -311,6 +392,7 @@ fn invalid_inputs_are_named() -> Result<()> {
     refused(builder().fit_to(&Observations::new(&x, &y)?.with_variances(&[0.1; 12])?), "y_var");
     let with = |value| (0..12).map(|i| if i == 3 { value } else { 1.0 }).collect::<Vec<_>>();
     refused(builder().likelihood(Bernoulli).fit(&x, with(2.0)), "row 3");
+    refused(builder().outcome_transform(OutcomeTransform::log()).fit(&x, with(0.0)), "row 3");
     refused(builder().likelihood(Poisson).fit(&x, with(-1.0)), "row 3");
     refused(builder().likelihood(Poisson).fit(&x, with(0.5)), "row 3");
     refused(builder().likelihood(Bernoulli).standardize().fit(&x, with(0.0)), "outcome_transform");
@@ -322,6 +404,7 @@ fn invalid_inputs_are_named() -> Result<()> {
     refused(gp.fit_batches([(&x, &y), (&x, &with(f64::NAN))], 24, options, fit), "row 15");
     refused(gp.trainer(0, options), "total_rows");
     refused(gp.trainer(12, Minibatches { natural_rate: 2.0, ..options }), "natural_rate");
+    refused(gp.trainer(12, Minibatches { probes: 0, ..options }), "probes");
     refused(gp.with_inducing_values(0, &[0.0; 3], [[0.0; 3]; 3]), "variational_chol");
 
     let text = gp.to_json()?;

@@ -8,7 +8,10 @@ use serde_json::json;
 
 fn main() -> Result<()> {
     let mut comparison = Comparison::from_arguments();
-    comparison.case("SVGP step, 512 inducing, batch 1024 x 10", 4.0, step)?;
+    let (name, options) = ("SVGP step, 512 inducing, batch 1024 x 10", Minibatches::default());
+    comparison.case(name, 4.0, |case| step(case, options))?;
+    let unsketched = Minibatches { probes: usize::MAX, ..options };
+    comparison.case(&format!("{name}, no probes"), 0.0, |case| step(case, unsketched))?;
     for (n, d, inducing) in [(40, 2, 10), (1100, 4, 32)] {
         let name = format!("variational fit, {n} x {d}, {inducing} inducing");
         comparison.case(&name, 10.0, |case| {
@@ -28,16 +31,24 @@ fn main() -> Result<()> {
                 json!({"x": data.x, "y": data.y, "test_x": test.x, "inducing": inducing});
             case.python("BoTorch", "variational.predict", &arguments)
         })?;
+        if points == 1 {
+            comparison.case(&format!("{name}, by a predictor"), 0.0, |case| {
+                let gp =
+                    VariationalGp::builder().inducing_count(inducing).build(&data.x, &data.y)?;
+                let mut predictor = gp.predictor();
+                case.ours(|| predictor.at(&test.x[0])).map(drop)
+            })?;
+        }
     }
     Ok(())
 }
 
 /// One update of `q`, the hyperparameters and the inducing points.
-fn step(case: &mut Case<'_>) -> Result<()> {
+fn step(case: &mut Case<'_>, options: Minibatches) -> Result<()> {
     const TOTAL: usize = 1_000_000;
     let (data, inducing) = (Data::train(1024, 10), Data::test(512, 10).x);
     let gp = VariationalGp::builder().inducing_points(&inducing)?.build(&data.x, &data.y)?;
-    let mut trainer = gp.trainer(TOTAL, Minibatches::default())?;
+    let mut trainer = gp.trainer(TOTAL, options)?;
     let mut step = || trainer.step(&Observations::new(&data.x, &data.y)?);
     // The first few steps move `q` alone, and are cheaper.
     (0..8).try_for_each(|_| step().map(drop))?;

@@ -7,7 +7,11 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use gp_core::linalg::Routines;
-use gp_core::threads;
+use gp_core::simd::Lanes;
+use gp_core::{threads, vectorize};
+
+/// Below this many columns, a product goes column by column instead of packing its operands.
+pub(super) const FEWEST_PACKED: usize = 4;
 
 /// A matrix with the part of it that counts.
 pub(super) type Part<'a> = (MatRef<'a, f64>, BlockStructure);
@@ -53,12 +57,6 @@ pub(super) fn each_below(order: usize, mut visit: impl FnMut(usize, usize)) {
     }
 }
 
-/// Copies the lower triangle to the upper.
-pub(super) fn mirror(matrix: &mut Mat<f64>) {
-    let mut matrix = matrix.as_mut();
-    each_below(matrix.nrows(), |i, j| matrix[(j, i)] = matrix[(i, j)]);
-}
-
 /// Column `j` from the diagonal down.
 pub(super) fn below(matrix: &Mat<f64>, j: usize) -> &[f64] {
     &matrix.col_as_slice(j)[j..]
@@ -69,14 +67,40 @@ pub(super) fn below_mut(matrix: &mut Mat<f64>, j: usize) -> &mut [f64] {
     &mut matrix.col_as_slice_mut(j)[j..]
 }
 
-/// `out = Lᵀ x` for the lower triangle `L` of `l`.
-pub(super) fn upper_times(l: &Mat<f64>, x: &[f64], out: &mut [f64]) {
-    (0..l.ncols()).for_each(|j| out[j] = f64::dot(below(l, j), &x[j..]));
+/// The four columns of the square `l` from `first` on, below row `first`. The last one repeats if
+/// there are fewer.
+#[inline(always)]
+fn panel(l: &Mat<f64>, first: usize) -> [&[f64]; 4] {
+    let column = |c: usize| &l.col_as_slice((first + c).min(l.ncols() - 1))[first..];
+    [column(0), column(1), column(2), column(3)]
 }
 
-/// `out += factor · L x` for the lower triangle `L` of `l`.
+/// `out = Lᵀ x`, for an `L` with zeros above its diagonal.
+pub(super) fn upper_times(l: &Mat<f64>, x: &[f64], out: &mut [f64]) {
+    vectorize!(simd => for (first, out) in (0..l.ncols()).step_by(4).zip(out.chunks_mut(4)) {
+        let (columns, lanes) = (panel(l, first), Lanes::<f64, _>::count(simd));
+        let mut sums = [Lanes::zero(simd); 4];
+        for (row, x) in (0..).step_by(lanes).zip(x[first..l.nrows()].chunks(lanes)) {
+            let x = Lanes::load(simd, x);
+            for c in 0..4 {
+                sums[c] = Lanes::load(simd, &columns[c][row..]).mul_add(x, sums[c]);
+            }
+        }
+        for (out, sum) in out.iter_mut().zip(sums) {
+            *out = sum.sum();
+        }
+    })
+}
+
+/// `out += factor · L x`, for an `L` with zeros above its diagonal.
 pub(super) fn add_lower_times(l: &Mat<f64>, x: &[f64], factor: f64, out: &mut [f64]) {
-    (0..l.ncols()).for_each(|j| f64::add_scaled(&mut out[j..], factor * x[j], below(l, j)));
+    vectorize!(_simd => for (first, x) in (0..l.ncols()).step_by(4).zip(x.chunks(4)) {
+        let ([a, b, c, d], mut w) = (panel(l, first), [0.0; 4]);
+        w.iter_mut().zip(x).for_each(|(w, x)| *w = factor * x);
+        for ((((out, a), b), c), d) in out[first..].iter_mut().zip(a).zip(b).zip(c).zip(d) {
+            *out += (w[0] * a + w[1] * b) + (w[2] * c + w[3] * d);
+        }
+    })
 }
 
 /// `tr(A B)` for symmetric matrices, from their lower triangles.

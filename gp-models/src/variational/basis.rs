@@ -17,7 +17,7 @@ pub(super) struct Basis<K: Kernel> {
     pub(super) points: PointsOf<K, f64>,
     /// `L`, of `k(Z, Z) + jitter I`.
     pub(super) factor: Cholesky,
-    /// `L⁻¹` in the lower triangle, since products are faster than solves.
+    /// `L⁻¹`, with zeros above the diagonal, since products are faster than solves.
     pub(super) inverse: Mat<f64>,
 }
 
@@ -49,12 +49,42 @@ impl<K: Kernel> Basis<K> {
     }
 }
 
-/// One output's prior: all that it takes to [project](Block::project) points.
+/// One output's prior: all that it takes to [project](Self::project) points.
 pub(super) struct Process<'a, K: Kernel, M, L> {
     pub(super) output: &'a Output<K, M, L>,
     pub(super) input: &'a InputTransforms,
     pub(super) basis: &'a Basis<K>,
     pub(super) jitter: f64,
+}
+
+impl<K: Kernel, M: Mean, L> Process<'_, K, M, L> {
+    /// Prepares the transformed rows `x` as `points`, and writes their `features`.
+    pub(super) fn project(
+        &self,
+        x: Inputs<'_>,
+        points: &mut PointsOf<K, f64>,
+        features: &mut Features,
+        spare: &mut Spare,
+    ) -> Result<()> {
+        let Basis { covariance, points: inducing, factor, inverse } = self.basis;
+        let Features { whitened, prior_mean, prior_variance } = features;
+        let Spare { workspace, matrix, par } = spare;
+        covariance.prepare(x, points)?;
+        self.output.mean.fill(x, zeroed(prior_mean, x.len()))?;
+        covariance.fill_diagonal(points, zeroed(prior_variance, x.len()), workspace.scratch());
+        prior_variance.iter_mut().for_each(|variance| *variance += self.jitter);
+
+        let few = x.len() < algebra::FEWEST_PACKED;
+        let cross = shaped(if few { whitened } else { matrix }, inducing.len(), x.len());
+        covariance.fill(inducing, points, cross, workspace);
+        if few {
+            (0..x.len()).for_each(|j| factor.solve_lower(whitened.col_as_slice_mut(j)));
+        } else {
+            let (inverse, cross) = (inverse.as_ref(), matrix.as_ref());
+            algebra::multiply(whitened, Full, (inverse, Lower), (cross, Full), *par);
+        }
+        Ok(())
+    }
 }
 
 /// One thread's temporary memory.
@@ -86,14 +116,16 @@ pub(super) struct Features {
     pub(super) prior_variance: Vec<f64>,
 }
 
+impl Default for Features {
+    fn default() -> Self {
+        Self { whitened: Mat::new(), prior_mean: Vec::new(), prior_variance: Vec::new() }
+    }
+}
+
 impl<K: Kernel> Default for Block<K> {
     fn default() -> Self {
-        let (trace, points, prior_mean, prior_variance) = Default::default();
-        Self {
-            trace,
-            points,
-            features: Features { whitened: Mat::new(), prior_mean, prior_variance },
-        }
+        let (trace, points, features) = Default::default();
+        Self { trace, points, features }
     }
 }
 
@@ -106,20 +138,8 @@ impl<K: Kernel> Block<K> {
         phase: Phase,
         spare: &mut Spare,
     ) -> Result<()> {
-        let (Self { trace, points, features }, basis) = (self, process.basis);
-        process.input.apply(x, phase, trace)?;
-        let len = trace.inputs().len();
-        basis.covariance.prepare(trace.inputs(), points)?;
-        process.output.mean.fill(trace.inputs(), zeroed(&mut features.prior_mean, len))?;
-        let variance = zeroed(&mut features.prior_variance, len);
-        basis.covariance.fill_diagonal(points, variance, spare.workspace.scratch());
-        variance.iter_mut().for_each(|variance| *variance += process.jitter);
-
-        let cross = shaped(&mut spare.matrix, basis.points.len(), len);
-        basis.covariance.fill(&basis.points, points, cross, &mut spare.workspace);
-        let (inverse, cross) = (basis.inverse.as_ref(), spare.matrix.as_ref());
-        algebra::multiply(&mut features.whitened, Full, (inverse, Lower), (cross, Full), spare.par);
-        Ok(())
+        process.input.apply(x, phase, &mut self.trace)?;
+        process.project(self.trace.inputs(), &mut self.points, &mut self.features, spare)
     }
 }
 

@@ -1,6 +1,6 @@
 //! One output's evidence lower bound: its value, its gradient, and its maximum over `q`.
 
-use faer::Mat;
+use faer::{Mat, Par};
 use gp_core::covariance::Workspace;
 use gp_core::kernel::{Gradient, Kernel};
 use gp_core::linalg::{Cholesky, Routines};
@@ -8,9 +8,10 @@ use gp_core::mean::Mean;
 use gp_core::{Error, Result};
 
 use super::Response;
-use super::algebra::{self, Full, Lower, Upper, below_mut};
+use super::algebra::{self, Full, Lower, Upper, below, below_mut};
 use super::sweep::{Backward, Pass, Problem, Site, Sites, Slopes, Sweep};
-use super::whitened::{Iterate, Sums, Whitened};
+use super::whitened::{Iterate, Sketch, Sums, Whitened};
+use crate::posterior::mirror_lower;
 
 /// Natural-gradient steps in one search for `q`; it takes about four from a warm start.
 const MOST_STEPS: usize = 200;
@@ -22,6 +23,8 @@ pub(super) struct Engine<K: Kernel> {
     pub(super) workspace: Workspace<f64>,
     /// Of the last evaluation.
     pub(super) sums: Sums,
+    /// If set, it stands in for the covariance of `q` wherever the bound is linear in that.
+    pub(super) sketch: Option<Sketch>,
     squares: Squares,
     /// Where a search for `q` last stood.
     previous: Option<(Iterate, Sums)>,
@@ -29,8 +32,10 @@ pub(super) struct Engine<K: Kernel> {
 
 /// Matrices of the order of the inducing points.
 struct Squares {
-    /// `C = S Sᵀ - I`, for the `q` last evaluated under Gaussian noise or differentiated.
-    excess: Mat<f64>,
+    /// `C = S Sᵀ - I` in the lower triangle, or with a sketch `G V`; see [`Self::couple`].
+    coupling: Mat<f64>,
+    /// `tr(C G)`
+    trace: f64,
     first: Mat<f64>,
     second: Mat<f64>,
     factor: Cholesky,
@@ -52,10 +57,11 @@ impl Search {
 
 impl<K: Kernel> Engine<K> {
     pub(super) fn new() -> Self {
-        let ([excess, first, second], factor) = ([(); 3].map(|()| Mat::new()), Cholesky::default());
-        let squares = Squares { excess, first, second, factor };
+        let ([coupling, first, second], factor) =
+            ([(); 3].map(|()| Mat::new()), Cholesky::default());
+        let squares = Squares { coupling, trace: 0.0, first, second, factor };
         let (workspace, sums) = Default::default();
-        Self { sweep: Sweep::new(), workspace, sums, squares, previous: None }
+        Self { sweep: Sweep::new(), workspace, sums, sketch: None, squares, previous: None }
     }
 
     /// The bound at `q`. The rows are projected again if `fresh`.
@@ -69,8 +75,8 @@ impl<K: Kernel> Engine<K> {
         self.gather(problem, Sites::Expect(q), sites, fresh)?;
         let mut expected = self.sums.value;
         if problem.process.output.likelihood.gaussian_variance().is_some() {
-            q.excess(&mut self.squares.excess);
-            expected -= 0.5 * algebra::trace_of_product(&self.squares.excess, &self.sums.gram);
+            self.squares.couple(q, self.sketch.as_ref(), &mut self.sums.gram);
+            expected -= 0.5 * self.squares.trace;
         }
         Ok(problem.scale * expected - q.kl())
     }
@@ -100,10 +106,10 @@ impl<K: Kernel> Engine<K> {
             iterate.reset();
             self.gather(problem, Sites::Expect(&iterate.q), sites, true)?;
             self.step(iterate, 1.0, 1.0)?;
-            let (q, Sums { value, pull, gram, .. }) = (&iterate.q, &self.sums);
-            q.excess(&mut self.squares.excess);
+            let (q, Sums { value, pull, gram, .. }) = (&iterate.q, &mut self.sums);
+            self.squares.couple(q, None, gram);
             let explained = f64::dot(pull, &q.mean) + gram.diagonal().column_vector().sum();
-            value + 0.5 * explained + q.log_root_determinant()
+            *value + 0.5 * explained + q.log_root_determinant()
         } else {
             let resumes = std::mem::take(warm);
             if resumes {
@@ -170,19 +176,25 @@ impl<K: Kernel> Engine<K> {
         sites: &mut [Site],
         mut slopes: Slopes<'_>,
     ) -> Result<()> {
-        let Self { sweep, workspace, sums, squares, .. } = self;
+        let Self { sweep, workspace, sums, sketch, squares, .. } = self;
+        let sketch = sketch.as_ref();
         let (output, basis, scale) = (problem.process.output, problem.process.basis, problem.scale);
-        let (noise, order) = (output.likelihood.gaussian_variance(), q.mean.len());
-        if noise.is_none() {
-            q.excess(&mut squares.excess);
-        }
-        let (mut alpha, par) = (vec![0.0; order], algebra::square_par(order));
+        let (noise, mut alpha) = (output.likelihood.gaussian_variance(), vec![0.0; q.mean.len()]);
         algebra::upper_times(&basis.inverse, &q.mean, &mut alpha);
-        let (excess, inverse) = ((squares.excess.as_ref(), Full), (basis.inverse.as_ref(), Lower));
-        algebra::multiply(&mut squares.first, Full, excess, inverse, par);
+        if noise.is_none() {
+            squares.couple(q, sketch, &mut sums.gram);
+        }
+        let mut bend = (basis.inverse.as_ref(), Lower);
+        if sketch.is_none() {
+            mirror_lower(squares.coupling.as_mut());
+            let (excess, par) =
+                ((squares.coupling.as_ref(), Full), algebra::square_par(alpha.len()));
+            algebra::multiply(&mut squares.first, Full, excess, bend, par);
+            bend = (squares.first.as_ref(), Full);
+        }
 
         let moves_inducing = !slopes.inducing.is_empty();
-        let backward = Backward { alpha: &alpha, bend: squares.first.as_ref(), moves_inducing };
+        let backward = Backward { alpha: &alpha, bend, sketch, moves_inducing };
         let update = if noise.is_some() { Sites::Expect(q) } else { Sites::Keep };
         let pass = Pass { fresh: false, sites: update, gram: false, backward: Some(backward) };
         sweep.run(problem, pass, sites, sums, Some(&mut slopes))?;
@@ -191,13 +203,13 @@ impl<K: Kernel> Engine<K> {
         f64::add_scaled(by_likelihood, scale, &sums.by_likelihood);
         if let Some(noise) = noise {
             // The expectation is affine in the variance, so the rows' missing parts add up.
-            let missing = noise * algebra::trace_of_product(&squares.excess, &sums.gram);
+            let missing = noise * squares.trace;
             for (variance, weight) in [(missing, scale), (0.0, -scale)] {
                 let gradient = Gradient::by_params(by_likelihood).scaled(weight);
                 output.likelihood.expectation(0.0, 0.0, variance, gradient);
             }
         }
-        squares.weigh_inducing(&basis.inverse, &q.mean, sums);
+        squares.weigh_inducing(&basis.inverse, &q.mean, sketch, sums);
         let by_inducing = moves_inducing.then_some(slopes.inducing);
         let width = problem.process.input.output_width();
         let sink = Gradient::new(Some(slopes.own), by_inducing, width).scaled(scale);
@@ -243,14 +255,47 @@ impl<K: Kernel> Engine<K> {
 }
 
 impl Squares {
+    /// Computes `coupling` and `trace` for this `q` and this `G`, which it mirrors.
+    fn couple(&mut self, q: &Whitened, sketch: Option<&Sketch>, gram: &mut Mat<f64>) {
+        mirror_lower(gram.as_mut());
+        let Some(Sketch { draws, .. }) = sketch else {
+            q.excess(&mut self.coupling);
+            self.trace = algebra::trace_of_product(&self.coupling, gram);
+            return;
+        };
+        let (left, right) = ((gram.as_ref(), Full), (draws.as_ref(), Full));
+        algebra::multiply(&mut self.coupling, Full, left, right, Par::Seq);
+        let seen = |k| f64::dot(draws.col_as_slice(k), self.coupling.col_as_slice(k));
+        self.trace =
+            (0..draws.ncols()).map(seen).sum::<f64>() - gram.diagonal().column_vector().sum();
+    }
+
     /// Leaves in the lower triangle of `first` the weights on `k(Z, Z)`: the symmetric part of
     /// `L⁻ᵀ Φ(C G - w hᵀ) L⁻¹`, where `Φ` keeps the lower triangle and halves the diagonal
-    /// (Murray 2016). It also mirrors `G`.
-    fn weigh_inducing(&mut self, inverse: &Mat<f64>, mean: &[f64], sums: &mut Sums) {
-        let (Self { excess, first, second, .. }, order) = (self, mean.len());
+    /// (Murray 2016).
+    fn weigh_inducing(
+        &mut self,
+        inverse: &Mat<f64>,
+        mean: &[f64],
+        sketch: Option<&Sketch>,
+        sums: &Sums,
+    ) {
+        let (Self { coupling, first, second, .. }, order) = (self, mean.len());
         let (inverse, par) = (inverse.as_ref(), algebra::square_par(order));
-        algebra::mirror(&mut sums.gram);
-        algebra::multiply(first, Lower, (excess.as_ref(), Full), (sums.gram.as_ref(), Full), par);
+        let (coupling, gram) = (coupling.as_ref(), sums.gram.as_ref());
+        if let Some(Sketch { draws, .. }) = sketch {
+            algebra::multiply(
+                first,
+                Lower,
+                (draws.as_ref(), Full),
+                (coupling.transpose(), Full),
+                par,
+            );
+            (0..order)
+                .for_each(|j| f64::add_scaled(below_mut(first, j), -1.0, below(&sums.gram, j)));
+        } else {
+            algebra::multiply(first, Lower, (coupling, Full), (gram, Full), par);
+        }
         for (j, pull) in sums.pull.iter().enumerate() {
             f64::add_scaled(below_mut(first, j), -pull, &mean[j..]);
             first[(j, j)] *= 0.5;

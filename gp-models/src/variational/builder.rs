@@ -12,7 +12,7 @@ use gp_core::{Error, Result};
 use super::allocator::{Filled, allocate};
 use super::collapsed::{Subsample, restated};
 use super::data::pick;
-use super::{Allocator, GreedyVariance, Minibatches, Output, Outputs, Parameters, Response};
+use super::{Allocator, GreedyVariance, Hyperparameters, Minibatches, Output, Outputs, Response};
 use super::{VariationalGp, Whitened};
 use crate::model::{Builder, Configure, DimensionScaledRbf, KernelRecipe, Observations, Setup};
 
@@ -138,7 +138,7 @@ impl<R, M, L> VariationalBuilder<R, M, L> {
         self
     }
 
-    /// Seeds the choice of rows. The default is 0.
+    /// Seeds the choice of the [search rows](Self::search_rows). The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.subsample.seed = seed;
         self
@@ -179,7 +179,7 @@ impl<R: KernelRecipe, M: Mean, L: Response> VariationalBuilder<R, M, L> {
         let roles = kernel.roles(input.output_width())?;
         let inducing_points = as_parameter(inducing.as_ref(), &roles, options.learn_inducing);
         let outputs = Outputs(vec![Output { kernel, mean, likelihood }; data.y().ncols()]);
-        let params = Parameters { outputs, inducing_points, input };
+        let params = Hyperparameters { outputs, inducing_points, input };
         let prior = |_| Ok(Whitened::prior(inducing.nrows(), options.mean_field));
         VariationalGp::from_parts(params, outcome, options.jitter, prior)
     }
@@ -276,7 +276,7 @@ impl<R: KernelRecipe, M: Mean, L: Response> Builder for VariationalBuilder<R, M,
         let fit = self.options.setup.fit.clone();
         let model = self.assemble(data)?;
         match minibatches {
-            Some(options) => model.descend(data, &fit, options, subsample.seed),
+            Some(options) => model.descend(data, &fit, options),
             None => model.search(data, &fit, subsample),
         }
     }

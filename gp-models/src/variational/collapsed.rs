@@ -9,7 +9,7 @@ use gp_core::{Error, Result};
 
 use super::bound::{Engine, Search};
 use super::data::{Data, Shuffle};
-use super::{Parameters, Response, VariationalGp};
+use super::{Hyperparameters, Response, VariationalGp};
 use crate::model::Observations;
 
 /// The gain a row at which a search for `q` ends, when its gradient is needed.
@@ -59,7 +59,7 @@ impl<K: Kernel, M: Mean, L: Response> Collapsed<K, M, L> {
 }
 
 impl<K: Kernel, M: Mean, L: Response> Evidence for Collapsed<K, M, L> {
-    type Params = Parameters<K, M, L>;
+    type Params = Hyperparameters<K, M, L>;
 
     fn params(&self) -> &Self::Params {
         &self.model.params

@@ -1,3 +1,6 @@
+//! New observations and fantasies, under Gaussian noise.
+
+use faer::MatRef;
 use gp_core::kernel::Kernel;
 use gp_core::likelihood::Noise;
 use gp_core::mean::Mean;
@@ -7,11 +10,11 @@ use gp_core::transform::Phase;
 use gp_core::{Error, Result};
 
 use super::basis::{Block, Spare};
+use super::predict::BLOCK;
 use super::{Response, VariationalGp};
-use crate::model::{Condition, Observations};
-
-/// Rows that are projected together.
-const BLOCK: usize = 256;
+use crate::fantasy::{Fantasize, Fantasy};
+use crate::model::{Condition, Observations, Query, Subset};
+use crate::posterior::Posterior;
 
 /// Under Gaussian noise, each new row updates `q` exactly in `O(M²)`; a mean-field `q` becomes
 /// full. The inducing points stay, so rows far from all of them teach the model little.
@@ -43,5 +46,31 @@ impl<K: Kernel, M: Mean, P: Prior + Clone> Condition for VariationalGp<K, M, Noi
         Error::check_computed("evidence lower bound", &bounds)?;
         (self.q, self.bounds, self.rows) = (updated, bounds, self.rows.saturating_add(new.len()));
         Ok(())
+    }
+}
+
+/// A fantasy's outcomes are the noise plus what the inducing values say about the new points. They
+/// leave out the variance that those do not explain, as conditioning does, so that the fantasies
+/// average to the present posterior. Any mask works.
+impl<K: Kernel, M: Mean, P: Prior + Clone> Fantasize for VariationalGp<K, M, Noise<P>> {
+    fn absorb_fantasy(&mut self, fantasy: &Fantasy) -> Result<()> {
+        let mut rows = self.rows;
+        for output in 0..self.q.len() {
+            let mut part = self.select_outputs(&[output])?;
+            fantasy.outputs(output, 1).add_to(&mut part, false)?;
+            (self.q[output], self.bounds[output]) = (part.q.remove(0), part.bounds[0]);
+            rows = rows.max(part.rows);
+        }
+        self.rows = rows;
+        Ok(())
+    }
+
+    fn joint_ahead(
+        &self,
+        new: MatRef<'_, f64>,
+        x: MatRef<'_, f64>,
+        query: &Query,
+    ) -> Result<Posterior<'_>> {
+        self.joint_at(Some(new), x, query)
     }
 }

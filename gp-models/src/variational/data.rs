@@ -6,7 +6,7 @@ use gp_core::random::{Rng, uniform};
 use gp_core::{Error, Result};
 
 use super::sweep::{Problem, Slopes};
-use super::{Parameters, Response, VariationalGp};
+use super::{Hyperparameters, Response, VariationalGp};
 use crate::model::Observations;
 
 /// Training rows that are kept: inputs on the user's scale, and transformed outcomes.
@@ -95,7 +95,7 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
     }
 }
 
-impl<K: Params, M: Params, L: Params> Parameters<K, M, L> {
+impl<K: Params, M: Params, L: Params> Hyperparameters<K, M, L> {
     /// The parts of a flat `gradient` that one `output` adds to. That of the inducing points is
     /// empty if they are all frozen.
     pub(super) fn slopes<'a>(&self, output: usize, gradient: &'a mut [f64]) -> Slopes<'a> {

@@ -9,7 +9,7 @@ use gp_core::{Error, Result};
 use super::bound::Engine;
 use super::data::Data;
 use super::sweep::{Problem, Site};
-use super::{Outputs, Parameters, Response, VariationalGp, Whitened};
+use super::{Hyperparameters, Outputs, Response, VariationalGp, Whitened};
 use crate::model::Observations;
 
 /// One output's `q` as parameters.
@@ -29,7 +29,7 @@ pub struct Distribution {
 pub struct ElboParameters<K, M, L> {
     /// All but `q`.
     #[param(flatten)]
-    pub model: Parameters<K, M, L>,
+    pub model: Hyperparameters<K, M, L>,
     /// Each output's `q`.
     #[param(flatten)]
     pub q: Outputs<Distribution>,
@@ -50,10 +50,13 @@ pub struct Elbo<K: Kernel, M, L> {
 impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
     /// The bound on `data`, starting at the current parameters and `q`.
     pub fn elbo(&self, data: &Observations<'_>) -> Result<Elbo<K, M, L>> {
-        let q = Outputs(self.q.iter().map(Distribution::of).collect());
-        let params = ElboParameters { model: self.params.clone(), q };
-        let (model, data) = (self.clone(), self.keep(data)?);
+        let (params, model, data) = (self.all_params(), self.clone(), self.keep(data)?);
         Ok(Elbo { params, model, data, batch: None, sites: Vec::new(), engine: Engine::new() })
+    }
+
+    pub(super) fn all_params(&self) -> ElboParameters<K, M, L> {
+        let q = Outputs(self.q.iter().map(Distribution::of).collect());
+        ElboParameters { model: self.params.clone(), q }
     }
 }
 
@@ -66,7 +69,9 @@ impl Distribution {
         Self { variational_mean: Param::real(q.mean.clone()), variational_chol: Param::real(root) }
     }
 
-    fn read(&self, order: usize, mean_field: bool) -> Result<Whitened> {
+    /// The distribution, which must have the size and the form of `like`.
+    pub(super) fn read(&self, like: &Whitened) -> Result<Whitened> {
+        let (order, mean_field) = (like.mean.len(), like.mean_field);
         let (mean, root) = (self.variational_mean.values(), self.variational_chol.values());
         Error::check_size("variational_mean", "entries", order, mean.len())?;
         let rows = if mean_field { 1 } else { order };
@@ -105,7 +110,7 @@ impl<K: Kernel, M: Mean, L: Response> Elbo<K, M, L> {
         model.check()?;
         model.bind(&mut engine.workspace)?;
         for (q, given) in model.q.iter_mut().zip(params.q.iter()) {
-            *q = given.read(q.mean.len(), q.mean_field)?;
+            *q = given.read(q)?;
         }
         let Data { x, z } = batch.as_ref().unwrap_or(data);
         let scale = data.len() as f64 / x.nrows() as f64;

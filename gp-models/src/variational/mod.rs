@@ -18,6 +18,7 @@ mod collapsed;
 mod condition;
 mod data;
 mod elbo;
+mod joint;
 mod outputs;
 mod params;
 mod predict;
@@ -47,7 +48,7 @@ use gp_core::prior::LogNormal;
 use gp_core::rows::{Rows, check_indices};
 use gp_core::transform::{InputTransforms, OutcomeTransforms, Phase};
 use gp_core::{Error, Result};
-pub use params::{Output, Outputs, Parameters};
+pub use params::{Hyperparameters, Output, Outputs};
 pub use predict::ResponseMoments;
 pub use predictor::VariationalPredictor;
 pub use response::{Bernoulli, Expectation, Poisson, Response, StudentT};
@@ -74,7 +75,7 @@ pub use whitened::Whitened;
 /// ```
 #[derive(Clone)]
 pub struct VariationalGp<K: Kernel = Rbf<LogNormal>, M = ConstantMean, L = Noise> {
-    params: Parameters<K, M, L>,
+    params: Hyperparameters<K, M, L>,
     outcome: OutcomeTransforms,
     jitter: f64,
     bases: Vec<Basis<K>>,
@@ -88,7 +89,7 @@ pub struct VariationalGp<K: Kernel = Rbf<LogNormal>, M = ConstantMean, L = Noise
 impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
     /// A checked model of no rows, with each output's `q` as the function gives it.
     fn from_parts(
-        params: Parameters<K, M, L>,
+        params: Hyperparameters<K, M, L>,
         outcome: OutcomeTransforms,
         jitter: f64,
         make_q: impl FnMut(usize) -> Result<Whitened>,
@@ -106,7 +107,7 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
 
     /// Checks the parts against each other.
     fn check(&self) -> Result<()> {
-        let (Parameters { outputs, inducing_points, input }, count) =
+        let (Hyperparameters { outputs, inducing_points, input }, count) =
             (&self.params, self.inducing_count());
         check_transforms(input)?;
         self.outcome.check()?;
@@ -144,7 +145,7 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
     }
 
     /// The hyperparameters and inducing points, on the scale of the transformed data.
-    pub fn params(&self) -> &Parameters<K, M, L> {
+    pub fn params(&self) -> &Hyperparameters<K, M, L> {
         &self.params
     }
 
@@ -251,7 +252,7 @@ fn check_fits(inducing: usize, outputs: usize) -> Result<()> {
 
 impl<K: Kernel, M: Mean, L: Response> fmt::Display for VariationalGp<K, M, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Parameters { outputs, input, .. }, count) = (&self.params, self.inducing_count());
+        let (Hyperparameters { outputs, input, .. }, count) = (&self.params, self.inducing_count());
         let form = if self.q.iter().all(Whitened::is_mean_field) { "mean-field " } else { "" };
         let (rows, width, parts) = (self.rows, input.input_width(), outputs[0].structure());
         writeln!(f, "Variational GP of {rows} x {width}, {count} {form}inducing points: {parts}")?;

@@ -6,7 +6,7 @@ use gp_core::kernel::{Inputs, Kernel, Spectral};
 use gp_core::mean::Mean;
 use gp_core::random::{Rng, normal};
 
-use super::{Outputs, Parameters, Response, VariationalGp, algebra};
+use super::{Hyperparameters, Outputs, Response, VariationalGp, algebra};
 use crate::model::Subset;
 use crate::paths::{PathOptions, Paths, SamplePaths};
 
@@ -18,7 +18,7 @@ impl<K: Kernel, M: Mean, L: Response> Subset for VariationalGp<K, M, L> {
         let outcome = self.outcome.subset(outputs)?;
         let own = Outputs(pick(&self.params.outputs, outputs));
         Ok(Self {
-            params: Parameters { outputs: own, ..self.params.clone() },
+            params: Hyperparameters { outputs: own, ..self.params.clone() },
             outcome,
             bases: pick(&self.bases, outputs),
             q: pick(&self.q, outputs),

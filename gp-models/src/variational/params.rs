@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The parameters of a [`VariationalGp`](super::VariationalGp), other than `q`.
 #[derive(Clone, Debug, Params, Serialize, Deserialize)]
 #[params(transparent)]
-pub struct Parameters<K, M, L> {
+pub struct Hyperparameters<K, M, L> {
     /// What each output has of its own.
     #[param(flatten)]
     pub outputs: Outputs<Output<K, M, L>>,
@@ -30,7 +30,7 @@ pub struct Output<K, M, L> {
     pub likelihood: L,
 }
 
-impl<K, M, L> Parameters<K, M, L> {
+impl<K, M, L> Hyperparameters<K, M, L> {
     /// The inducing points as rows.
     pub(super) fn inducing(&self) -> MatRef<'_, f64> {
         let (values, width) = (self.inducing_points.values(), self.input.output_width().max(1));

@@ -1,14 +1,15 @@
-use gp_core::covariance::PointsOf;
-use gp_core::kernel::{Gradient, Kernel, Tile, Tiles};
-use gp_core::linalg::{Buffer, Routines, Scratch, padded};
+use gp_core::kernel::Kernel;
+use gp_core::linalg::{Buffer, Routines, padded};
 use gp_core::mean::Mean;
 use gp_core::rows::check_indices;
-use gp_core::transform::{Moments, Phase, Trace};
+use gp_core::transform::Moments;
 use gp_core::{Error, Result};
 
 use super::{Response, VariationalGp, algebra};
 use crate::exact::remaining;
-use crate::model::{Differentiable, Marginal, Model, Predictor, check_point};
+use crate::model::{
+    Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point,
+};
 
 /// The [`Predictor`] of a [`VariationalGp`]. With `M` inducing points a call costs `2 M²`
 /// operations, and twice that with gradients.
@@ -17,14 +18,11 @@ pub struct VariationalPredictor<'m, K: Kernel, M, L> {
     output: usize,
     /// `L⁻ᵀ w`
     alpha: Vec<f64>,
-    trace: Trace,
-    point: PointsOf<K, f64>,
+    probe: Probe<'m, K>,
     /// `k(Z, x)`, then its solves.
     cross: Buffer<f64>,
     /// `Sᵀ a`
     spread: Vec<f64>,
-    scratch: Scratch<f64>,
-    by_input: Vec<f64>,
 }
 
 impl<K: Kernel, M: Mean, L: Response> Differentiable for VariationalGp<K, M, L> {
@@ -34,20 +32,11 @@ impl<K: Kernel, M: Mean, L: Response> Differentiable for VariationalGp<K, M, L> 
         Self: 'm;
 
     fn predictor(&self) -> Self::Predictor<'_> {
-        let (trace, point, cross, scratch) = Default::default();
+        let (basis, cross) = (&self.bases[0], Buffer::default());
+        let probe = Probe::new(&self.params.input, &basis.covariance, &basis.points);
         let [alpha, spread] = [(); 2].map(|()| vec![0.0; self.inducing_count()]);
-        let by_input = vec![0.0; self.params.input.output_width()];
-        let mut predictor = VariationalPredictor {
-            gp: self,
-            output: 0,
-            alpha,
-            trace,
-            point,
-            cross,
-            spread,
-            scratch,
-            by_input,
-        };
+        let mut predictor =
+            VariationalPredictor { gp: self, output: 0, alpha, probe, cross, spread };
         // One call grows every buffer, so that not even the caller's first allocates.
         let x = match self.params.input.undo(self.params.inducing().subrows(0, 1)) {
             Ok(x) => x.row(0).iter().copied().collect(),
@@ -62,29 +51,18 @@ impl<K: Kernel, M: Mean, L: Response> Differentiable for VariationalGp<K, M, L> 
 impl<K: Kernel, M: Mean, L: Response> VariationalPredictor<'_, K, M, L> {
     /// Leaves `a` in `cross`.
     fn moments(&mut self, x: &[f64]) -> Result<Moments> {
-        let Self { gp, output, trace, point, cross, spread, scratch, .. } = self;
+        let Self { gp, output, probe, cross, spread, .. } = self;
         let (x, order) = (check_point(x, gp.input_width())?, spread.len());
         let (basis, q) = (&gp.bases[*output], &gp.q[*output]);
-        gp.params.input.apply(x, Phase::Prediction, trace)?;
-        let inputs = trace.inputs();
-        if inputs.len() != 1 {
-            let problem = "it makes several rows of one; use `predict`";
-            return Err(Error::option("input_transform", problem));
-        }
-        basis.covariance.prepare(inputs, point)?;
-        let (mut prior_mean, mut prior_variance) = ([0.0], [0.0]);
-        gp.params.outputs[*output].mean.fill(inputs, &mut prior_mean)?;
-        basis.covariance.fill_diagonal(point, &mut prior_variance, scratch);
-
-        let cross = cross.sized(padded(order));
-        let tile = Tile::grid(&basis.points.prepared, 0..order, &point.prepared, 0..1);
-        basis.covariance.tiles.fill(tile, &mut cross[..order], scratch);
+        let (cross, mut prior_mean) = (cross.sized(padded(order)), [0.0]);
+        let prior_variance = probe.locate(x, &mut cross[..order])?;
+        gp.params.outputs[*output].mean.fill(probe.inputs(), &mut prior_mean)?;
         basis.factor.solve_lower(cross);
         let a = &cross[..order];
         algebra::upper_times(&q.root, a, spread);
         let mean = prior_mean[0] + f64::dot(a, &q.mean);
         let variance =
-            remaining(prior_variance[0] + gp.jitter, f64::dot(a, a)) + f64::dot(spread, spread);
+            remaining(prior_variance + gp.jitter, f64::dot(a, a)) + f64::dot(spread, spread);
 
         let moments = gp.outcome.map(*output, x.row(0))?.moments(mean, variance);
         Error::check_computed("prediction", &[moments.mean, moments.variance]).map(|()| moments)
@@ -93,7 +71,7 @@ impl<K: Kernel, M: Mean, L: Response> VariationalPredictor<'_, K, M, L> {
 
 impl<K: Kernel, M: Mean, L: Response> Predictor for VariationalPredictor<'_, K, M, L> {
     fn at(&mut self, x: &[f64]) -> Result<Marginal> {
-        self.moments(x).map(|Moments { mean, variance, .. }| Marginal { mean, variance })
+        self.moments(x).map(Marginal::from)
     }
 
     fn with_gradients(
@@ -102,33 +80,14 @@ impl<K: Kernel, M: Mean, L: Response> Predictor for VariationalPredictor<'_, K, 
         mean_gradient: &mut [f64],
         variance_gradient: &mut [f64],
     ) -> Result<Marginal> {
-        Error::check_size("mean_gradient", "entries", x.len(), mean_gradient.len())?;
-        Error::check_size("variance_gradient", "entries", x.len(), variance_gradient.len())?;
+        check_gradient_lengths(x, mean_gradient, variance_gradient)?;
         let moments = self.moments(x)?;
-        let Self { gp, output, alpha, trace, point, cross, spread, scratch, by_input } = self;
-        let (basis, order, width) = (&gp.bases[*output], alpha.len(), by_input.len());
-        let tile = Tile::grid(&basis.points.prepared, 0..order, &point.prepared, 0..1);
-
-        by_input.fill(0.0);
-        let mut sink = Gradient::by_inputs(by_input, width);
-        basis.covariance.tiles.pull_back(tile, alpha, None, sink.part(0), scratch);
-        gp.params.outputs[*output].mean.pull_back(trace.inputs(), &[1.0], sink);
-        mean_gradient.copy_from_slice(gp.params.input.pull_back(trace, by_input, &mut []));
-
-        by_input.fill(0.0);
-        let mut sink = Gradient::by_inputs(by_input, width);
+        let Self { gp, output, alpha, probe, cross, spread } = self;
+        let mean = &gp.params.outputs[*output].mean;
+        probe.mean_gradient(alpha, |x, sink| mean.pull_back(x, &[1.0], sink), mean_gradient);
         algebra::add_lower_times(&gp.q[*output].root, spread, -1.0, cross);
-        basis.factor.solve_upper(cross);
-        basis.covariance.tiles.pull_back(
-            tile,
-            &cross[..order],
-            None,
-            sink.part(0).scaled(-2.0),
-            scratch,
-        );
-        basis.covariance.pull_back_diagonal(point, &[1.0], sink, scratch);
-        variance_gradient.copy_from_slice(gp.params.input.pull_back(trace, by_input, &mut []));
-
+        gp.bases[*output].factor.solve_upper(cross);
+        probe.variance_gradient(1.0, &cross[..alpha.len()], variance_gradient);
         Marginal::on_user_scale(moments, mean_gradient, variance_gradient)
     }
 
@@ -136,6 +95,7 @@ impl<K: Kernel, M: Mean, L: Response> Predictor for VariationalPredictor<'_, K, 
         check_indices("output", &[output], self.gp.q.len())?;
         self.output = output;
         let (basis, q) = (&self.gp.bases[output], &self.gp.q[output]);
+        self.probe.rebind(&basis.covariance, &basis.points);
         algebra::upper_times(&basis.inverse, &q.mean, &mut self.alpha);
         Ok(())
     }

@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::algebra::{below, below_mut};
-use super::{Parameters, Response, VariationalGp, Whitened};
-use crate::model::Persist;
+use super::{ElboParameters, Hyperparameters, Response, VariationalGp, Whitened};
+use crate::model::{Import, NamedState, Persist, Transfer};
 
 /// What a file holds of a [`VariationalGp`]: no training rows, so its size does not grow with them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VariationalState<K, M, L> {
-    params: Parameters<K, M, L>,
+    params: Hyperparameters<K, M, L>,
     outcome: OutcomeTransforms,
     jitter: f64,
     q: Vec<SavedWhitened>,
@@ -86,5 +86,25 @@ where
         let order = params.inducing().nrows();
         let model = Self::from_parts(params, outcome, jitter, |output| q[output].read(order))?;
         Ok(Self { rows, bounds, report, ..model })
+    }
+}
+
+/// The model keeps no rows, so `q` moves with the parameters, under the names of
+/// [`ElboParameters`]. The result counts as having seen none; [`VariationalGp::collapsed`] finds
+/// its `q` on other data.
+impl<K: Kernel, M: Mean, L: Response> Transfer for VariationalGp<K, M, L> {
+    fn export(&self, prefix: &str, state: &mut NamedState) {
+        state.add_params(prefix, &self.all_params());
+        state.add_input_statistics(prefix, &self.params.input);
+        state.add_outcome_statistics(prefix, &self.outcome);
+    }
+
+    fn import(&self, prefix: &str, source: &mut Import<'_>) -> Result<Self> {
+        let mut all = self.all_params();
+        all.model.input = source.input_statistics(prefix, all.model.input)?;
+        source.read_params(prefix, &mut all)?;
+        let outcome = source.outcome_statistics(prefix, self.outcome.clone())?;
+        let ElboParameters { model, q } = all;
+        Self::from_parts(model, outcome, self.jitter, |output| q[output].read(&self.q[output]))
     }
 }

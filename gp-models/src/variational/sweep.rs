@@ -1,16 +1,16 @@
 //! One pass over training rows, block by block and thread by thread.
 
-use faer::{Mat, MatRef};
+use faer::{Accum, Mat, MatRef, Par};
 use gp_core::kernel::{Gradient, Kernel};
-use gp_core::linalg::Routines;
+use gp_core::linalg::{Routines, product};
 use gp_core::mean::Mean;
 use gp_core::transform::Phase;
-use gp_core::{Result, threads};
+use gp_core::{Result, threads, vectorize};
 
 use super::Response;
-use super::algebra::{self, Full, below, below_mut, shaped, zeroed};
+use super::algebra::{self, Full, Part, below, below_mut, shaped, zeroed};
 use super::basis::{Block, Features, Process, Spare};
-use super::whitened::{Sums, Whitened};
+use super::whitened::{Sketch, Sums, Whitened};
 
 /// Rows in a block.
 const BLOCK: usize = 512;
@@ -50,13 +50,14 @@ pub(super) enum Sites<'a> {
     Expect(&'a Whitened),
 }
 
-/// What turns sites into weights on `k(x, Z)`: `gᵢ αᵀ - τᵢ aᵢᵀ D`.
+/// What turns sites into weights on `k(x, Z)`: `gᵢ αᵀ - τᵢ aᵢᵀ (S Sᵀ - I) L⁻¹`.
 #[derive(Clone, Copy)]
 pub(super) struct Backward<'a> {
     /// `α = L⁻ᵀ w`
     pub(super) alpha: &'a [f64],
-    /// `D = (S Sᵀ - I) L⁻¹`
-    pub(super) bend: MatRef<'a, f64>,
+    /// `(S Sᵀ - I) L⁻¹`, or with a sketch just `L⁻¹`.
+    pub(super) bend: Part<'a>,
+    pub(super) sketch: Option<&'a Sketch>,
     pub(super) moves_inducing: bool,
 }
 
@@ -260,15 +261,22 @@ fn weigh(
     backward: Backward<'_>,
     weights: &mut Mat<f64>,
 ) -> (Vec<f64>, Vec<f64>) {
-    let (by_mean, mut by_variance): (Vec<_>, Vec<_>) =
-        sites.iter().map(|site| (scale * site.slope, -scale * site.curvature)).unzip();
-    let rows = (features.whitened.transpose(), Full);
-    algebra::multiply(weights, Full, rows, (backward.bend, Full), faer::Par::Seq);
-    for (j, &alpha) in backward.alpha.iter().enumerate() {
-        f64::multiply(weights.col_as_slice_mut(j), &by_variance);
-        f64::add_scaled(weights.col_as_slice_mut(j), alpha, &by_mean);
+    let (by_mean, by_variance): (Vec<_>, Vec<_>) =
+        sites.iter().map(|site| (scale * site.slope, -0.5 * scale * site.curvature)).unzip();
+    let (rows, mut factor) = (features.whitened.transpose(), 2.0);
+    algebra::multiply(weights, Full, (rows, Full), backward.bend, Par::Seq);
+    if let Some(Sketch { draws, solved }) = backward.sketch {
+        // Thin on the left, since that is the operand that gets packed.
+        let seen = product(draws.transpose(), features.whitened.as_ref());
+        f64::matmul(weights.as_mut(), Accum::Add, seen.transpose(), solved.transpose(), -1.0);
+        factor = -factor;
     }
-    f64::scale(&mut by_variance, 0.5);
+    vectorize!(_simd => for (j, &alpha) in backward.alpha.iter().enumerate() {
+        let column = weights.col_as_slice_mut(j).iter_mut();
+        for ((weight, by_variance), by_mean) in column.zip(&by_variance).zip(&by_mean) {
+            *weight = factor * by_variance * *weight + alpha * by_mean;
+        }
+    });
     (by_mean, by_variance)
 }
 

@@ -5,6 +5,7 @@ use gp_core::fit::{Adam, AdamState, Evidence, Fit, LogPosterior, Objective, Term
 use gp_core::kernel::Kernel;
 use gp_core::mean::Mean;
 use gp_core::params::Named;
+use gp_core::random::{Rng, seeded};
 use gp_core::rows::Rows;
 use gp_core::{Error, Result};
 
@@ -12,8 +13,8 @@ use super::bound::Engine;
 use super::collapsed::{LOOSE, restated};
 use super::data::{Data, Shuffle};
 use super::sweep::{Problem, Site};
-use super::whitened::Iterate;
-use super::{Parameters, Response, VariationalGp};
+use super::whitened::{Iterate, Sketch};
+use super::{Hyperparameters, Response, VariationalGp};
 use crate::model::Observations;
 
 /// Steps that move `q` alone. Gradients at a `q` that has seen no data would mislead Adam for long.
@@ -29,12 +30,18 @@ pub struct Minibatches {
     /// The size of a natural-gradient step, above 0 and at most 1; 0.1. `q` remembers about its
     /// inverse in batches.
     pub natural_rate: f64,
+    /// The random vectors that stand in for the covariance of `q` in a step of Adam; 8. The
+    /// estimates have no bias, and spare up to a third of the work. With fewer than eight inducing points for
+    /// each it would spare little, and the covariance itself is used.
+    pub probes: usize,
+    /// Seeds those vectors, and the batches where the library draws them; 0.
+    pub seed: u64,
 }
 
 impl Default for Minibatches {
     fn default() -> Self {
         let adam = Adam { learning_rate: 0.02, steps: 500, ..Adam::default() };
-        Self { batch_size: 1024, adam, natural_rate: 0.1 }
+        Self { batch_size: 1024, adam, natural_rate: 0.1, probes: 8, seed: 0 }
     }
 }
 
@@ -58,6 +65,9 @@ struct Stochastic<K: Kernel, M, L> {
     iterates: Vec<Iterate>,
     batch: Data,
     rate: f64,
+    /// The columns of a sketch, if one is worth drawing.
+    probes: Option<usize>,
+    rng: Rng,
     /// Batches seen.
     steps: usize,
     estimate: f64,
@@ -67,11 +77,14 @@ struct Stochastic<K: Kernel, M, L> {
 
 impl<K: Kernel, M: Mean, L: Response> Stochastic<K, M, L> {
     fn advance(&mut self, mut gradient: Option<&mut [f64]>) -> Result<f64> {
-        let Self { model, iterates, batch, rate, steps, sites, engine, .. } = self;
+        let Self { model, iterates, batch, rate, probes, rng, steps, sites, engine, .. } = self;
         let (scale, mut total) = (model.rows as f64 / batch.len() as f64, 0.0);
         for (output, iterate) in iterates.iter_mut().enumerate() {
             let whole = model.problem(output, batch.x.as_ref(), &batch.z);
             let problem = Problem { scale, concave: true, ..whole };
+            let draw =
+                |columns| Sketch::draw(&iterate.q, &problem.process.basis.inverse, columns, rng);
+            engine.sketch = probes.filter(|_| gradient.is_some()).map(draw);
             let estimate = engine.evaluate(&problem, &iterate.q, sites, true)?;
             Error::check_computed("evidence lower bound", &[estimate])?;
             if let Some(gradient) = &mut gradient {
@@ -89,7 +102,7 @@ impl<K: Kernel, M: Mean, L: Response> Stochastic<K, M, L> {
 }
 
 impl<K: Kernel, M: Mean, L: Response> Evidence for Stochastic<K, M, L> {
-    type Params = Parameters<K, M, L>;
+    type Params = Hyperparameters<K, M, L>;
 
     fn params(&self) -> &Self::Params {
         &self.model.params
@@ -166,6 +179,8 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
             return Err(Error::option("total_rows", "there must be at least 1"));
         } else if options.batch_size == 0 {
             return Err(Error::option("batch_size", "a minibatch needs at least 1 row"));
+        } else if options.probes == 0 {
+            return Err(Error::option("probes", "there must be at least 1"));
         } else if !(0.0 < options.natural_rate && options.natural_rate <= 1.0) {
             return Err(Error::option("natural_rate", "it must be above 0 and at most 1"));
         }
@@ -174,6 +189,8 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
             iterates: self.q.iter().cloned().map(Iterate::at).collect(),
             batch: Data { x: Mat::new(), z: Mat::new() },
             rate: options.natural_rate,
+            probes: Some(options.probes).filter(|&probes| probes <= self.inducing_count() / 8),
+            rng: seeded(!options.seed),
             steps: 0,
             estimate: 0.0,
             sites: Vec::new(),
@@ -227,9 +244,9 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
         data: &Observations<'_>,
         fit: &Fit,
         options: Minibatches,
-        seed: u64,
     ) -> Result<Self> {
-        let (z, mut shuffle) = (self.transformed_outcomes(data)?, Shuffle::new(data.len(), seed));
+        let (z, mut shuffle) =
+            (self.transformed_outcomes(data)?, Shuffle::new(data.len(), options.seed));
         let mut trainer = self.trainer(data.len(), options)?;
         let mut report = fit.drive(&mut || {
             if trainer.steps >= options.adam.steps {

@@ -1,7 +1,8 @@
 //! The variational distribution, and the ways in which it moves.
 
 use faer::{Mat, MatRef, Par};
-use gp_core::linalg::{Cholesky, Routines};
+use gp_core::linalg::{Cholesky, Routines, contiguous, contiguous_mut};
+use gp_core::random::{Rng, uniform};
 use gp_core::{Error, Result};
 
 use super::algebra::{self, Full, Lower, Upper, below, below_mut, shaped};
@@ -83,20 +84,24 @@ impl Whitened {
 
     /// `out = Sᵀ a`.
     pub(super) fn spread(&self, a: MatRef<'_, f64>, out: &mut Mat<f64>, par: Par) {
-        if !self.mean_field {
-            return algebra::multiply(out, Full, (self.root.transpose(), Upper), (a, Full), par);
+        if self.mean_field {
+            let diagonal: Vec<_> = self.root.diagonal().column_vector().iter().copied().collect();
+            shaped(out, a.nrows(), a.ncols()).copy_from(a);
+            (0..a.ncols()).for_each(|j| f64::multiply(out.col_as_slice_mut(j), &diagonal));
+        } else if a.ncols() < algebra::FEWEST_PACKED {
+            for (out, a) in shaped(out, a.nrows(), a.ncols()).col_iter_mut().zip(a.col_iter()) {
+                algebra::upper_times(&self.root, contiguous(a), contiguous_mut(out));
+            }
+        } else {
+            algebra::multiply(out, Full, (self.root.transpose(), Upper), (a, Full), par);
         }
-        let diagonal: Vec<_> = self.root.diagonal().column_vector().iter().copied().collect();
-        shaped(out, a.nrows(), a.ncols()).copy_from(a);
-        (0..a.ncols()).for_each(|j| f64::multiply(out.col_as_slice_mut(j), &diagonal));
     }
 
-    /// `out = S Sᵀ - I`, in full.
+    /// Writes the lower triangle of `S Sᵀ - I`.
     pub(super) fn excess(&self, out: &mut Mat<f64>) {
         let (root, par) = (self.root.as_ref(), algebra::square_par(self.mean.len()));
         algebra::multiply(out, Lower, (root, Lower), (root.transpose(), Upper), par);
         (0..self.mean.len()).for_each(|i| out[(i, i)] -= 1.0);
-        algebra::mirror(out);
     }
 
     /// Bayes' rule for `residual = aᵀ v + N(0, noise)`, in `O(M²)`. Returns the error and the
@@ -120,6 +125,29 @@ impl Whitened {
         f64::add_scaled(&mut self.mean, error / variance, &gain);
         self.mean_field = false;
         (error, variance)
+    }
+}
+
+/// A few random columns `V` for which the mean of `V Vᵀ` is `S Sᵀ`. Given the sites, the bound
+/// and its gradient are linear in that matrix, so `V` estimates them without bias, and without the
+/// products that involve `S`.
+pub(super) struct Sketch {
+    /// `V`
+    pub(super) draws: Mat<f64>,
+    /// `L⁻ᵀ V`
+    pub(super) solved: Mat<f64>,
+}
+
+impl Sketch {
+    /// `S` times this many `columns` of random signs. `inverse` is `L⁻¹`.
+    pub(super) fn draw(q: &Whitened, inverse: &Mat<f64>, columns: usize, rng: &mut Rng) -> Self {
+        let size = (columns as f64).sqrt().recip();
+        let signs = Mat::from_fn(q.mean.len(), columns, |_, _| size.copysign(uniform(rng) - 0.5));
+        let (mut draws, mut solved) = (Mat::new(), Mat::new());
+        algebra::multiply(&mut draws, Full, (q.root(), Lower), (signs.as_ref(), Full), Par::Seq);
+        let inverse = (inverse.transpose(), Upper);
+        algebra::multiply(&mut solved, Full, inverse, (draws.as_ref(), Full), Par::Seq);
+        Self { draws, solved }
     }
 }
 
