@@ -48,10 +48,13 @@ pub use gp_core::{quadrature, random, rows, scalar, simd, special, threads, tran
 #[doc = include_str!("../../docs/components.md")]
 #[doc = include_str!("../../docs/embedding.md")]
 #[doc = include_str!("../../docs/fully-bayesian.md")]
+#[doc = include_str!("../../docs/kronecker.md")]
 #[doc = include_str!("../../docs/multi-task.md")]
+#[doc = include_str!("../../docs/preferences.md")]
 #[doc = include_str!("../../docs/robust.md")]
 #[doc = include_str!("../../docs/structured-models.md")]
 #[doc = include_str!("../../docs/optimisation-loop.md")]
 #[doc = include_str!("../../docs/outputs-and-lists.md")]
 #[doc = include_str!("../../docs/transforms.md")]
+#[doc = include_str!("../../docs/variational.md")]
 struct Manual;

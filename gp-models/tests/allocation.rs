@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use common::{data, points};
+use gp_models::kronecker::Route;
 use gp_models::prelude::*;
 use gp_models::{Result, threads};
 
@@ -148,6 +149,32 @@ fn structured_predictors_never_allocate() -> Result<()> {
     Ok(())
 }
 
+fn the_other_engines_predictors_never_allocate() -> Result<()> {
+    fn check(gp: &impl Differentiable) -> Result<()> {
+        let (mut predictor, [mut by_mean, mut by_variance]) = (gp.predictor(), [[0.0; 3]; 2]);
+        let (usage, _) = measure(|| {
+            if gp.output_count() > 1 {
+                predictor.select_output(1)?;
+            }
+            predictor.at(&[0.2, 0.5, 0.7])?;
+            predictor.with_gradients(&[0.9, 0.1, 0.4], &mut by_mean, &mut by_variance)
+        })?;
+        assert_eq!(usage.calls, 0, "{}", std::any::type_name_of_val(gp));
+        Ok(())
+    }
+    let (x, y) = data(70, 3, 0);
+    let mut y: Vec<_> = y.iter().map(|&y| [y, y * y, -y, y.sin()]).collect();
+    check(&PairwiseGp::builder().build(&x, &[[0, 1], [2, 1]])?)?;
+    check(&VariationalGp::builder().build(&x, &y)?)?;
+    check(&KroneckerMultiTask::new().builder().build(&x, &y)?)?;
+    check(&HigherOrder::new([2, 2]).builder().build(&x, &y)?)?;
+    y.iter_mut().step_by(2).for_each(|curve| curve[2..].fill(f64::NAN));
+    for route in [Route::Complement, Route::Observed, Route::Iterative] {
+        check(&LatentKronecker::new([0.0, 1.0, 2.0, 3.0]).route(route).builder().build(&x, &y)?)?;
+    }
+    Ok(())
+}
+
 fn a_repeated_objective_allocates_only_packing_buffers() -> Result<()> {
     for (n, d, packs) in [(50, 6, false), (300, 10, false), (600, 3, false), (100, 120, true)] {
         let (x, y) = data(n, d, 0);
@@ -217,6 +244,7 @@ fn a_long_query_streams() -> Result<()> {
 fn memory() -> Result<()> {
     a_predictor_never_allocates()?;
     structured_predictors_never_allocate()?;
+    the_other_engines_predictors_never_allocate()?;
     a_path_never_allocates()?;
     lists_and_deterministic_models_never_allocate()?;
     a_repeated_objective_allocates_only_packing_buffers()?;
