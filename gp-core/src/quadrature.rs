@@ -15,25 +15,30 @@ pub fn gauss_legendre(n: usize) -> Vec<(f64, f64)> {
 /// within `radius`. Weights from the polynomials, not from eigenvectors, stay right in the tails.
 fn gauss(n: usize, coupling: impl Fn(f64) -> f64, radius: f64) -> Vec<(f64, f64)> {
     let b: Vec<f64> = (0..=n).map(|k| if k == 0 { 0.0 } else { coupling(k as f64) }).collect();
-    let roots_below = |x: f64| {
-        let pivots = b[..n].iter().scan(1.0, |pivot: &mut f64, b| {
-            *pivot = -x - b * b / *pivot;
-            Some(*pivot)
-        });
-        pivots.filter(|pivot| pivot.is_sign_negative()).count()
-    };
-    let rule = (0..n).map(|index| {
-        let (mut low, mut high) = (-radius, radius);
-        for _ in 0..60 {
-            let middle = 0.5 * (low + high);
-            if roots_below(middle) > index { high = middle } else { low = middle }
+    // Bisects for all roots in step, so that their chains of divisions overlap. The negative pivots
+    // of the Jacobi matrix less `x` count the roots below `x`.
+    let (mut nodes, mut pivots, mut below) = (vec![0.0; n], vec![0.0; n], vec![0; n]);
+    for halvings in 1..60 {
+        pivots.fill(1.0);
+        below.fill(0_u64);
+        for b in &b[..n] {
+            for ((pivot, below), x) in pivots.iter_mut().zip(&mut below).zip(&nodes) {
+                *pivot = -x - b * b / *pivot;
+                *below += u64::from(pivot.is_sign_negative());
+            }
         }
+        let step = radius * 0.5_f64.powi(halvings);
+        for (index, (node, &below)) in (0..).zip(nodes.iter_mut().zip(&below)) {
+            *node += if below > index { -step } else { step };
+        }
+    }
+    let rule = nodes.into_iter().map(|node| {
         let (mut previous, mut current, mut squares) = (0.0, 1.0, 0.0);
         for k in 0..n {
             squares += current * current;
-            (previous, current) = (current, (high * current - b[k] * previous) / b[k + 1]);
+            (previous, current) = (current, (node * current - b[k] * previous) / b[k + 1]);
         }
-        (high, 1.0 / squares)
+        (node, 1.0 / squares)
     });
     rule.collect()
 }

@@ -2,15 +2,12 @@
 
 pub use gp_core::fit::{Adam, Fit, Lbfgs, Objective, Scoring};
 pub use gp_core::kernel::{
-    Categorical, Component, Downsampling, ExponentialDecay, InfiniteWidthBnn,
-    LinearTruncatedFidelity, OrthogonalAdditive, Saas, SaasTerm,
+    Categorical, Component, Constant, Contexts, Downsampling, EmbeddingOptions, ExponentialDecay,
+    InfiniteWidthBnn, Kernel, Linear, LinearTruncatedFidelity, Matern12, Matern32, Matern52,
+    OrthogonalAdditive, PairFunction, Parents, Periodic, Point, Pointwise, Polynomial, Product,
+    ProductOf, Profile, RationalQuadratic, Rbf, Rule, Saas, SaasTerm, Scale, Select, Stationary,
+    Sum, SumOf,
 };
-pub use gp_core::kernel::{
-    Constant, Kernel, Linear, Matern12, Matern32, Matern52, PairFunction, Periodic, Point,
-    Pointwise, Polynomial, Product, ProductOf, Profile, RationalQuadratic, Rbf, Scale, Select,
-    Stationary, Sum, SumOf,
-};
-pub use gp_core::kernel::{Contexts, EmbeddingOptions, Parents, Rule};
 pub use gp_core::likelihood::Noise;
 pub use gp_core::mean::{ConstantMean, FunctionMean, LinearMean, MeanFunction, ZeroMean};
 pub use gp_core::params::{Named, Param, Params};
@@ -29,15 +26,13 @@ pub use crate::bayesian::Nuts;
 pub use crate::bayesian::{Draws, Warping};
 pub use crate::dataset::{MultiTaskDataset, RankingDataset, SupervisedDataset};
 pub use crate::deterministic::Deterministic;
-pub use crate::exact::Gp;
-pub use crate::exact::MultiOutputGp;
+pub use crate::exact::{Gp, MultiOutputGp};
 pub use crate::fantasy::{Fantasize, FantasyPlan};
 pub use crate::list::{BoxedModel, ModelBatch, ModelList, ModelMap, OneOf};
 pub use crate::model::{
-    Builder, Condition, Configure, Differentiable, Model, Observations, Persist, Predict,
-    Predictor, Query,
+    Builder, Condition, Configure, Differentiable, LoadOptions, Model, NamedState, Observations,
+    Persist, Predict, Predictor, Query, Subset, Transfer,
 };
-pub use crate::model::{LoadOptions, NamedState, Subset, Transfer};
 pub use crate::models::*;
 pub use crate::pairwise::{Logit, Probit};
 pub use crate::paths::{PathOptions, SamplePaths};

@@ -80,7 +80,7 @@ fn kernels(sheet: &mut Sheet, n: usize, d: usize) -> Result<()> {
     all(sheet, subject("rational quadratic"), Gp::builder().kernel(RationalQuadratic::ard(d)))?;
     all(sheet, subject("periodic").terms(2), Gp::builder().kernel(Periodic::ard(d)))?;
     all(sheet, subject("linear"), Gp::builder().kernel(Linear::ard(d)))?;
-    all(sheet, subject("network").terms(3), Gp::builder().kernel(InfiniteWidthBnn::new(3)))?;
+    all(sheet, subject("network"), Gp::builder().kernel(InfiniteWidthBnn::new(3)))?;
     all(sheet, subject("warped"), Gp::builder().normalize().input_transform(Warp::new()))?;
     let bilog = Gp::builder().outcome_transform(OutcomeTransform::bilog()).standardize();
     all(sheet, subject("bilog outcomes"), bilog)
@@ -101,7 +101,7 @@ fn structured(sheet: &mut Sheet, n: usize, d: usize) -> Result<()> {
     let lcem = MultiTask::lcem(-1, Default::default()).builder();
     all(sheet, subject("LCE-M").with_column(code), lcem)?;
     let branches = Hierarchical::new([Rule::new(d, 0, [0])]).builder();
-    all(sheet, subject("hierarchical").with_column(|i| (i % 2) as f64).terms(2), branches)?;
+    all(sheet, subject("hierarchical").with_column(|i| (i % 2) as f64), branches)?;
     let half = d.div_ceil(2);
     let contexts = Contexts::new([0..half, half..2 * half].map(Vec::from_iter));
     let paired = |name, terms| Subject::new(name, n, 2 * half).terms(terms).of_width(half);
@@ -113,11 +113,11 @@ fn structured(sheet: &mut Sheet, n: usize, d: usize) -> Result<()> {
 
 fn other_engines(sheet: &mut Sheet, n: usize, d: usize) -> Result<()> {
     let subject = |name| Subject::new(name, n, d);
-    let tasks = subject("Kronecker multi-task").outputs(4);
+    let tasks = subject("Kronecker multi-task").outputs(4).spectral();
     all(sheet, tasks, KroneckerMultiTask::new().builder())?;
-    all(sheet, subject("higher-order").outputs(12), HigherOrder::new([3, 4]).builder())?;
+    all(sheet, subject("higher-order").outputs(12).spectral(), HigherOrder::new([3, 4]).builder())?;
     let steps = LatentKronecker::new([0.0, 0.3, 0.6, 1.0]).builder();
-    all(sheet, subject("latent Kronecker").outputs(4), steps)?;
+    all(sheet, subject("latent Kronecker").outputs(4).spectral(), steps)?;
     let inducing = n.min(200);
     let variational = VariationalGp::builder().inducing_count(inducing);
     all(sheet, subject("variational").of_order(inducing), variational)?;

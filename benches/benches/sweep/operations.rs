@@ -30,7 +30,14 @@ impl Subject {
     pub(crate) fn new(name: &'static str, n: usize, width: usize) -> Self {
         let (Data { x, y }, queries) = (Data::train(n, width), Data::test(QUERIES, width).x);
         let entry = 2.0 * width as f64 + PROFILE;
-        let cost = Cost { order: n as f64, entry, members: 1.0, single_precision: false };
+        let cost = Cost {
+            order: n as f64,
+            rows: n as f64,
+            spectral: false,
+            entry,
+            members: 1.0,
+            single_precision: false,
+        };
         Self { name, width, x, y: y.into_iter().map(|y| vec![y]).collect(), queries, cost }
     }
 
@@ -75,6 +82,11 @@ impl Subject {
         self
     }
 
+    pub(crate) fn spectral(mut self) -> Self {
+        self.cost.spectral = true;
+        self
+    }
+
     pub(crate) fn single(mut self) -> Self {
         self.cost.single_precision = true;
         self
@@ -105,7 +117,7 @@ pub(crate) fn fit_and_query<B: Builder<Model: Differentiable> + Configure + Clon
             .then(|| (*end - *start).as_secs_f64() / evaluations as f64)
     });
     if let Some(seconds) = each.min_by(f64::total_cmp) {
-        row.record("evaluation", 3.0 * cost.build() / cost.members, seconds);
+        row.record("evaluation", cost.evaluation(), seconds);
     }
     querying(row, subject, &model)?;
     Ok(model)
@@ -116,15 +128,16 @@ pub(crate) fn querying(
     subject: &Subject,
     model: &impl Differentiable,
 ) -> Result<()> {
-    let (width, cost) = (model.input_width(), subject.cost);
-    let queries: Vec<_> = subject.queries.iter().map(|row| row[..width].to_vec()).collect();
+    let (queries, cost) = (&subject.queries, subject.cost);
     let (mut predictor, few) = (model.predictor(), &queries[..JOINT]);
     let (mut by_mean, mut by_variance) = (few[0].clone(), few[0].clone());
-    row.time("point", cost.whitening(1), || predictor.at(&few[0]))?;
-    row.time("gradients", 2.0 * cost.whitening(1), || {
+    // A predictor has one output, and so one factor unless it is a mixture's.
+    let one = cost.whitening(1) / (model.output_count() as f64).min(cost.members);
+    row.time("point", one, || predictor.at(&few[0]))?;
+    row.time("gradients", 2.0 * one, || {
         predictor.with_gradients(&few[0], &mut by_mean, &mut by_variance)
     })?;
-    row.time("predict", cost.whitening(QUERIES), || model.predict(&queries))?;
+    row.time("predict", cost.whitening(QUERIES), || model.predict(queries))?;
     row.time("sample", cost.whitening(JOINT), || {
         model.posterior(few)?.sample(32, Sampler::Sobol(0))
     })?;
@@ -140,7 +153,7 @@ pub(crate) fn querying(
 
 pub(crate) fn conditioning(row: &mut Row, subject: &Subject, model: &impl Condition) -> Result<()> {
     let (x, y) = (&subject.queries[..1], &subject.y[..1]);
-    row.time("condition", 2.0 * subject.cost.whitening(1), || model.condition_on(x, y)).map(drop)
+    row.time("condition", subject.cost.conditioning(), || model.condition_on(x, y)).map(drop)
 }
 
 /// Both are bound by text more than by arithmetic, so they have no limit.

@@ -8,13 +8,18 @@ use gp_models::faer::{Accum, Mat};
 /// Seconds for each operation.
 const BUDGET: f64 = 0.02;
 /// Shorter times are mostly the fixed cost of a call, which no arithmetic accounts for.
-const SHORTEST_RANKED: f64 = 20e-6;
+const SHORTEST_RANKED: f64 = 100e-6;
 
 /// The textbook cost of a model, in floating-point operations.
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
     /// The order of its factor.
     pub(crate) order: f64,
+    /// Its rows, which are more than that if it is sparse.
+    pub(crate) rows: f64,
+    /// Whether it is an eigendecomposition, which takes twelve times a Cholesky factor's work and
+    /// has no update.
+    pub(crate) spectral: bool,
     /// The cost of one covariance.
     pub(crate) entry: f64,
     /// Its independent factors.
@@ -24,7 +29,18 @@ pub(crate) struct Cost {
 
 impl Cost {
     pub(crate) fn build(self) -> f64 {
-        self.members * self.order.powi(2) * (self.order / 3.0 + self.entry / 2.0)
+        let Self { order, rows, entry, members, .. } = self;
+        let factor = order.powi(3) * if self.spectral { 4.0 } else { 1.0 / 3.0 };
+        let sparse = if rows > order { rows * order * (2.0 * order + entry) } else { 0.0 };
+        members * (factor + sparse + order * order * entry / 2.0)
+    }
+
+    pub(crate) fn evaluation(self) -> f64 {
+        3.0 * Self { members: 1.0, spectral: false, ..self }.build()
+    }
+
+    pub(crate) fn conditioning(self) -> f64 {
+        if self.spectral { self.build() } else { 2.0 * self.whitening(1) }
     }
 
     /// Of the covariances of some `points` with the data, and their triangular solves.

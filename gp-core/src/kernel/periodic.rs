@@ -8,6 +8,7 @@ use super::{Columns, Features, Gradient, Inputs, Kernel, Tile, Tiles, exponentia
 use crate::linalg::Scratch;
 use crate::params::{Lift, Param, ParamVec, Params};
 use crate::prior::{NoPrior, Prior};
+use crate::scalar::Scalar;
 use crate::simd::Lanes;
 use crate::{Real, Result, vectorize};
 
@@ -120,11 +121,14 @@ impl<T: Real> Tiles<T> for BoundPeriodic {
         places.resize(inputs.len(), 2 * inputs.width());
         for (j, circle) in self.circles.iter().enumerate() {
             let radius = circle.lengthscale.sqrt().recip();
-            for (i, &x) in inputs.column(j).iter().enumerate() {
-                let (sin, cos) = (TAU * turns(j, x).fract()).sin_cos();
-                places.feature_mut(2 * j)[i] = T::of(radius * cos);
-                places.feature_mut(2 * j + 1)[i] = T::of(radius * sin);
-            }
+            // Whole turns are dropped in `f64`, so that the phase keeps its digits in `f32` too.
+            let phases = inputs.column(j).iter().map(|&x| T::of(TAU * turns(j, x).fract()));
+            places.feature_mut(2 * j).iter_mut().zip(phases).for_each(|(out, phase)| *out = phase);
+            vectorize!(simd => for i in (0..inputs.len()).step_by(Lanes::<T, _>::count(simd)) {
+                let phase = Lanes::load(simd, &places.feature(2 * j)[i..]);
+                (phase.cos() * radius).store(&mut places.feature_mut(2 * j)[i..]);
+                (phase.sin() * radius).store(&mut places.feature_mut(2 * j + 1)[i..]);
+            });
         }
         super::geometry::take_norms(Metric::SquaredDistance, &mut points.places);
         Ok(())

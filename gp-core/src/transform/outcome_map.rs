@@ -1,7 +1,13 @@
 use std::sync::LazyLock;
 
-use super::columnwise::{all_finite, all_positive, exponentials, map_each, scaled_logarithms};
+use super::columnwise::{all_finite, all_positive, map_each, scaled_logarithms};
 use crate::quadrature::gauss_hermite;
+use crate::scalar::Scalar;
+use crate::simd::Vectors;
+use crate::vectorize;
+
+/// Two vectors at once fill the waits of an exponential.
+type Pair<S> = Vectors<f64, S, 2>;
 
 /// The most steps in a chain of outcome transforms.
 pub(super) const MAX_LINKS: usize = 6;
@@ -34,17 +40,33 @@ impl Link {
     }
 
     /// `y` with its first two derivatives by `z`.
-    fn backward(self, z: f64) -> [f64; 3] {
+    #[inline(always)]
+    fn backward<S: Scalar>(self, z: S) -> [S; 3] {
+        let zero = z.constant(0.0);
         match self {
-            Self::Affine { shift, scale } => [shift + scale * z, scale, 0.0],
+            Self::Affine { shift, scale } => [z * scale + shift, z.constant(scale), zero],
             Self::Log => [z.exp(); 3],
-            // No outcome maps below 0, so the nearest one stands in.
-            Self::Power(p) if z <= 0.0 => [0_f64.powf(p.recip()), 0.0, 0.0],
             Self::Power(p) => {
-                let y = z.powf(p.recip());
-                [y, y / (p * z), y * (1.0 - p) / (p * z).powi(2)]
+                let (y, rate) = (z.abs().powf(z.constant(p.recip())), (z * p).recip());
+                // No outcome maps below 0, so the nearest one stands in.
+                let nearest = z.constant(if p > 0.0 { 0.0 } else { f64::INFINITY });
+                [
+                    zero.if_less(z, y, nearest + z * 0.0),
+                    zero.if_less(z, y * rate, zero),
+                    zero.if_less(z, y * rate * rate * (1.0 - p), zero),
+                ]
             }
-            Self::Bilog => [z.abs().exp_m1().copysign(z), z.abs().exp(), z.abs().exp().copysign(z)],
+            Self::Bilog => {
+                let (size, sign) = (z.abs(), z.if_less(zero, z.constant(-1.0), z.constant(1.0)));
+                let grown = size.exp();
+                // `eˣ - 1` cancels near 0, where its series is short.
+                let mut series = z.constant(1.0);
+                for k in (2..=8).rev() {
+                    series = series * size * f64::from(k).recip() + 1.0;
+                }
+                let y = size.if_less(z.constant(0.03), series * size, grown - 1.0);
+                [y * sign, grown, grown * sign]
+            }
         }
     }
 }
@@ -88,10 +110,17 @@ impl OutcomeMap {
     /// `y` with its first two derivatives by `z`.
     #[inline]
     pub fn backward(&self, z: f64) -> [f64; 3] {
-        self.links[..self.len].iter().rev().fold([z, 1.0, 0.0], |[value, slope, bend], link| {
+        self.chain(z)
+    }
+
+    #[inline(always)]
+    fn chain<S: Scalar>(&self, z: S) -> [S; 3] {
+        let [mut value, mut slope, mut bend] = [z, z.constant(1.0), z.constant(0.0)];
+        for link in self.links[..self.len].iter().rev() {
             let [next, first, second] = link.backward(value);
-            [next, first * slope, first * bend + second * slope * slope]
-        })
+            [value, slope, bend] = [next, first * slope, first * bend + second * slope * slope];
+        }
+        [value, slope, bend]
     }
 
     /// Replaces each `y` by its `z`. Returns whether all are right and finite.
@@ -113,8 +142,9 @@ impl OutcomeMap {
         for &link in self.links[..self.len].iter().rev() {
             match link {
                 Link::Affine { shift, scale } => map_each(values, |z| shift + scale * z),
-                Link::Log => exponentials(values),
-                _ => values.iter_mut().for_each(|z| *z = link.backward(*z)[0]),
+                _ => vectorize!(simd => for chunk in values.chunks_mut(Pair::count(simd)) {
+                    link.backward(Pair::load(simd, chunk))[0].store(chunk);
+                }),
             }
         }
         all_finite(values)
@@ -191,21 +221,38 @@ impl OutcomeMap {
 
     fn moments_by_quadrature(&self, mean: f64, variance: f64) -> Moments {
         const NODES: usize = 48;
-        static RULE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| gauss_hermite(NODES));
-        let deviation = variance.sqrt().max(f64::MIN_POSITIVE);
-        let terms: [_; NODES] =
-            std::array::from_fn(|k| (RULE[k], self.backward(mean + deviation * RULE[k].0)));
-        let mean = terms.iter().map(|((_, weight), [y, ..])| weight * y).sum();
-        let mut moments =
-            Moments { mean, variance: 0.0, mean_slopes: [0.0; 2], variance_slopes: [0.0; 2] };
-        for ((node, weight), [y, slope, _]) in terms {
-            moments.variance += weight * (y - mean).powi(2);
-            let by_variance = if variance > 0.0 { 0.5 * node / deviation } else { 0.0 };
-            for (k, movement) in [1.0, by_variance].into_iter().enumerate() {
-                moments.mean_slopes[k] += weight * slope * movement;
-                moments.variance_slopes[k] += 2.0 * weight * (y - mean) * slope * movement;
+        static RULE: LazyLock<(Vec<f64>, Vec<f64>)> =
+            LazyLock::new(|| gauss_hermite(NODES).into_iter().unzip());
+        let ((nodes, weights), deviation) = (&*RULE, variance.sqrt().max(f64::MIN_POSITIVE));
+        let [mut values, mut slopes] = [[0.0; NODES]; 2];
+        let (mean, sums) = vectorize!(simd => {
+            let (lanes, zero) = (Pair::count(simd), Pair::zero(simd));
+            let mut total = zero;
+            for k in (0..NODES).step_by(lanes) {
+                let [y, slope, _] = self.chain(Pair::load(simd, &nodes[k..]) * deviation + mean);
+                total += y * Pair::load(simd, &weights[k..]);
+                y.store(&mut values[k..]);
+                slope.store(&mut slopes[k..]);
             }
+            let (mean, mut sums) = (total.sum(), [zero; 5]);
+            for k in (0..NODES).step_by(lanes) {
+                let (node, weight) = (Pair::load(simd, &nodes[k..]), Pair::load(simd, &weights[k..]));
+                let gap = Pair::load(simd, &values[k..]) - mean;
+                let slope = weight * Pair::load(simd, &slopes[k..]);
+                let terms = [weight * gap * gap, slope, slope * node, gap * slope, gap * slope * node];
+                for (sum, term) in sums.iter_mut().zip(terms) {
+                    *sum += term;
+                }
+            }
+            (mean, [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum(), sums[4].sum()])
+        });
+        // What a node of 1 moves for each unit of variance.
+        let reach = if variance > 0.0 { 0.5 / deviation } else { 0.0 };
+        Moments {
+            mean,
+            variance: sums[0],
+            mean_slopes: [sums[1], reach * sums[2]],
+            variance_slopes: [2.0 * sums[3], 2.0 * reach * sums[4]],
         }
-        moments
     }
 }
