@@ -17,37 +17,13 @@
 //! # assert!((values[1] - std::f64::consts::E).abs() < 1e-15);
 //! ```
 
+#[doc(hidden)]
+pub mod dispatch;
 mod lanes;
 mod math;
 
-use std::sync::OnceLock;
-
-use fearless_simd::Level;
 pub use fearless_simd::Simd;
-#[doc(hidden)]
-pub use fearless_simd::dispatch;
 pub use lanes::{Lanes, Vectors};
 
 /// The most lanes in any vector: sixteen `f32` under AVX-512.
 pub const MAX_LANES: usize = 16;
-
-/// The best instruction set of this processor. The environment variable `GP_MODELS_SIMD` can cap
-/// it at `avx2` or `baseline`, to test and time those paths.
-#[inline]
-pub fn level() -> Level {
-    static LEVEL: OnceLock<Level> = OnceLock::new();
-    *LEVEL.get_or_init(|| match std::env::var("GP_MODELS_SIMD").as_deref() {
-        Ok("baseline") => Level::baseline(),
-        #[cfg(target_arch = "x86_64")]
-        Ok("avx2") => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
-        _ => Level::new(),
-    })
-}
-
-/// Runs `simd => expression` compiled for the best instruction set; see [`simd`](crate::simd).
-#[macro_export]
-macro_rules! vectorize {
-    ($simd:ident => $body:expr) => {
-        $crate::simd::dispatch!($crate::simd::level(), $simd => $body)
-    };
-}
