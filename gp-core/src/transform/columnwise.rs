@@ -65,12 +65,6 @@ pub(super) fn scaled_logarithms(values: &mut [f64], factor: f64) {
     })
 }
 
-pub(super) fn exponentials(values: &mut [f64]) {
-    vectorize!(simd => for chunk in values.chunks_mut(Interleaved::count(simd)) {
-        Interleaved::load(simd, chunk).exp().store(chunk);
-    })
-}
-
 /// Applies plain arithmetic, which the compiler can vectorise, to each.
 #[inline(always)]
 pub(super) fn map_each(values: &mut [f64], map: impl Fn(f64) -> f64) {
