@@ -34,4 +34,8 @@ fn exact_models_on_hard_inputs() {
     check_hard_inputs(|data| Gp::builder().fit_to(data), layout, &all);
     let outputs = Layout { outputs: 2, ..layout };
     check_hard_inputs(|data| Gp::builder().multi_output().fit_to(data), outputs, &all);
+    // NUBO rescales nothing, so its answers depend on the units.
+    use HardInput::{ConstantOutcome, InputUnits, OneRow, OutcomeUnits};
+    let unscaled = HardInput::all_but(&[InputUnits, OutcomeUnits, ConstantOutcome, OneRow]);
+    check_hard_inputs(|data| Nubo::builder().fit_to(data), layout, &unscaled);
 }

@@ -3,12 +3,13 @@
 use faer::MatRef;
 use gp_core::linalg::Routines;
 use gp_core::rows::check_indices;
-use gp_core::transform::{Phase, Trace};
+use gp_core::transform::Trace;
 use gp_core::{Error, Result};
 
 use super::{Deterministic, Evaluator, Smooth};
 use crate::model::{
     Differentiable, Marginal, Model, Predictor, check_gradient_lengths, check_point,
+    transform_point,
 };
 use crate::posterior::Ensemble;
 
@@ -42,11 +43,7 @@ impl<F: Smooth> Evaluator for Transforming<'_, F> {
         let (output, first) = (model.outputs[output], model.members.start + first_member);
         let row = MatRef::from_row_major_slice(x, 1, x.len());
         if let Some(input) = &model.input {
-            input.apply(row, Phase::Prediction, trace)?;
-            if trace.output().nrows() != 1 {
-                let problem = "it makes several rows of one; use `predict`";
-                return Err(Error::option("input_transform", problem));
-            }
+            transform_point(input, row, trace)?;
             point.clear();
             point.extend(trace.output().row(0).iter());
             by_point.resize(gradients.len() / x.len() * point.len(), 0.0);

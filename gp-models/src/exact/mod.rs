@@ -39,7 +39,6 @@ use gp_core::special::LN_SQRT_TAU;
 use gp_core::transform::{InputTransforms, OutcomeTransforms};
 use gp_core::{Error, Real, Result};
 pub(crate) use joint::Sites;
-pub(crate) use marginals::{remaining, undo_outcomes};
 pub use outputs::{
     MultiOutputBuilder, MultiOutputEvidence, MultiOutputGp, MultiOutputParams, MultiOutputState,
     OutputParams,

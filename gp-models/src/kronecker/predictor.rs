@@ -10,7 +10,7 @@ use super::readout::Readout;
 use super::structure::OutputStructure;
 use super::tensor::{view, view_mut};
 use crate::model::{
-    Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point,
+    Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point, warmed,
 };
 
 /// The [`Predictor`] of a [`KroneckerGp`]. A call costs `2 n²` operations however many outputs
@@ -86,11 +86,7 @@ impl<K: Kernel, O: OutputStructure> Differentiable for KroneckerGp<K, O> {
         let Parts { params, covariance, points, .. } = &*self.parts;
         let probe = Probe::new(&params.input, covariance, points);
         let buffers = Buffers::new(&self.readout, self.column_of(0));
-        let mut predictor = KroneckerPredictor { gp: self, probe, buffers };
-        // One call grows every buffer, so that not even the caller's first allocates.
-        let x: Vec<_> = self.x().row(0).iter().copied().take(self.input_width()).collect();
-        let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
-        predictor
+        warmed(KroneckerPredictor { gp: self, probe, buffers }, self.x(), self.input_width())
     }
 }
 

@@ -1,6 +1,6 @@
 use faer::MatRef;
 use gp_core::rows::{check_finite, check_indices};
-use gp_core::transform::Moments;
+use gp_core::transform::{InputTransforms, Moments, Phase, Trace};
 use gp_core::{Error, Result};
 
 use super::Model;
@@ -87,4 +87,27 @@ pub(crate) fn check_gradient_lengths(
 ) -> Result<()> {
     Error::check_size("mean_gradient", "entries", x.len(), of_mean.len())?;
     Error::check_size("variance_gradient", "entries", x.len(), of_variance.len())
+}
+
+/// Transforms the checked row `x` into `trace`, unless the steps would make several of it.
+#[inline]
+pub(crate) fn transform_point(
+    input: &InputTransforms,
+    x: MatRef<'_, f64>,
+    trace: &mut Trace,
+) -> Result<()> {
+    input.apply(x, Phase::Prediction, trace)?;
+    match trace.output().nrows() {
+        1 => Ok(()),
+        _ => Err(Error::option("input_transform", "it makes several rows of one; use `predict`")),
+    }
+}
+
+/// `predictor` after one call at the first of these valid `rows`, if there is one. That grows every
+/// buffer, so that not even the caller's first call allocates.
+pub(crate) fn warmed<P: Predictor>(mut predictor: P, rows: MatRef<'_, f64>, width: usize) -> P {
+    let first = rows.row_iter().take(1).flat_map(|row| row.iter().copied());
+    let x: Vec<_> = first.chain(std::iter::repeat(1.0)).take(width).collect();
+    let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
+    predictor
 }

@@ -1,16 +1,15 @@
 //! `mean(x) = k(x, X) a` and `covariance(x, x') = k(x, x') - k(x, X) R k(X, x')`.
 
 use faer::{Accum, Mat, MatMut, MatRef};
+use gp_core::Result;
 use gp_core::covariance::{PointsOf, Workspace};
 use gp_core::kernel::{Gradient, Kernel};
 use gp_core::linalg::Routines;
 use gp_core::rows::Rows;
 use gp_core::transform::{Phase, Trace};
-use gp_core::{Result, threads};
 
 use super::{PairwiseGp, Preference};
-use crate::exact::remaining;
-use crate::model::{Model, Prediction, Query};
+use crate::model::{Model, Part, Prediction, Query, Stream, remaining};
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
 /// Rows of a long query that are handled together.
@@ -55,23 +54,21 @@ impl<K: Kernel, L: Preference> PairwiseGp<K, L> {
         (0..cross.ncols()).map(|j| f64::dot(cross.col_as_slice(j), &self.alpha))
     }
 
-    /// The means and the variances, streamed through one set of buffers.
-    fn moments(&self, x: MatRef<'_, f64>) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (mut block, workspace) = (Projection::new(), &mut Workspace::default());
-        let (mut means, mut variances) = (Vec::new(), Vec::new());
-        for first in (0..x.nrows()).step_by(BLOCK) {
-            self.project(x.subrows(first, BLOCK.min(x.nrows() - first)), &mut block, workspace)
-                .map_err(|error| error.in_rows_of("x", first))?;
-            let (Projection { points, cross, gained, .. }, done) = (&mut block, means.len());
+    /// Writes the moments. A utility is never observed, so it has no noise.
+    fn fill(&self, part: Part<'_>) -> Result<()> {
+        let (mut projection, workspace) = (Projection::new(), &mut Workspace::default());
+        part.in_blocks(BLOCK, &mut |block| {
+            self.project(block.query.x, &mut projection, workspace)?;
+            let Projection { points, cross, gained, .. } = &mut projection;
             half_product(self.gain.as_ref(), cross.as_ref(), gained.as_mut());
-            means.extend(self.means(cross));
-            variances.resize(means.len(), 0.0);
-            self.covariance.fill_diagonal(points, &mut variances[done..], workspace.scratch());
-            for (j, prior) in variances[done..].iter_mut().enumerate() {
+            block.mean.iter_mut().zip(self.means(cross)).for_each(|(out, mean)| *out = mean);
+            self.covariance.fill_diagonal(points, block.variance, workspace.scratch());
+            for (j, prior) in block.variance.iter_mut().enumerate() {
                 *prior = remaining(*prior, f64::dot(cross.col_as_slice(j), gained.col_as_slice(j)));
             }
-        }
-        Ok((means, variances))
+            block.noise.copy_from_slice(block.variance);
+            Ok(())
+        })
     }
 
     /// The derivatives by the query. With `S` the symmetric part of `by_covariance`, the weights
@@ -137,15 +134,10 @@ impl<K: Kernel, L: Preference> Model for PairwiseGp<K, L> {
     fn marginals(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Prediction> {
         let x = x.checked("x", self.input_width())?;
         let (x, n) = (x.view(), self.items.len() as f64);
-        let flops = self.check_query(x, query)? as f64 * n * (n + 100.0);
-        let share = x.nrows().div_ceil(threads::for_work(flops)).max(1);
-        let blocks = threads::map((0..x.nrows()).step_by(share), |first| {
-            self.moments(x.subrows(first, share.min(x.nrows() - first)))
-                .map_err(|error| error.in_rows_of("x", first))
-        });
-        let (means, variances): (Vec<_>, Vec<_>) = blocks.into_iter().collect::<Result<_>>()?;
-        let variance = variances.concat();
-        Prediction::new(1, means.concat(), variance.clone(), variance)
+        self.check_query(x, query)?;
+        let copies = self.params.input.copies(Phase::Prediction);
+        let stream = Stream { x, given: None, copies, outputs: 1, is_affine: true };
+        stream.predict(n * (n + 100.0), &|part| self.fill(part))
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {

@@ -3,9 +3,9 @@ use gp_core::linalg::Routines;
 use gp_core::{Error, Result};
 
 use super::{PairwiseGp, Preference};
-use crate::exact::remaining;
 use crate::model::{
     Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point,
+    remaining, warmed,
 };
 
 /// The [`Predictor`] of a [`PairwiseGp`]. A call costs `2 n²` operations, with or without gradients.
@@ -26,12 +26,8 @@ impl<K: Kernel, L: Preference> Differentiable for PairwiseGp<K, L> {
     fn predictor(&self) -> Self::Predictor<'_> {
         let probe = Probe::new(&self.params.input, &self.covariance, &self.points);
         let [cross, gained] = [(); 2].map(|()| vec![0.0; self.items.len()]);
-        let mut predictor = PairwisePredictor { gp: self, probe, cross, gained };
-        // One call grows every buffer, so that not even the caller's first allocates.
-        let first = self.items.kept.row_iter().take(1).flat_map(|row| row.iter().copied());
-        let x: Vec<_> = first.chain(std::iter::repeat(1.0)).take(self.input_width()).collect();
-        let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
-        predictor
+        let predictor = PairwisePredictor { gp: self, probe, cross, gained };
+        warmed(predictor, self.items.kept.as_ref(), self.input_width())
     }
 }
 

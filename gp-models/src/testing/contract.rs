@@ -58,6 +58,7 @@ pub fn check_model(model: &dyn Model, x: impl Rows) {
         marginals.noisy_variance(),
         1e-6,
     );
+    assert_close("the noisy mean", &noisy.mean().unwrap(), marginals.noisy_mean(), 1e-8);
     assert!(marginals.variance().iter().all(|&variance| variance >= 0.0), "a variance is negative");
 
     let first = model.predict(x.subrows(0, 1)).unwrap();

@@ -156,7 +156,7 @@ impl Features {
     /// The variance of point `i` that the inducing values leave open.
     pub(super) fn residual_variance(&self, i: usize) -> f64 {
         let a = self.whitened.col_as_slice(i);
-        crate::exact::remaining(self.prior_variance[i], f64::dot(a, a))
+        crate::model::remaining(self.prior_variance[i], f64::dot(a, a))
     }
 
     /// The latent variance of point `i`, given [`Whitened::spread`] of all the points.

@@ -5,11 +5,11 @@ use gp_core::kernel::Kernel;
 use gp_core::mean::Mean;
 use gp_core::rows::Rows;
 use gp_core::transform::Phase;
-use gp_core::{Error, Result, threads};
+use gp_core::{Error, Result};
 
 use super::basis::{Block, Spare};
 use super::{Response, VariationalGp};
-use crate::model::{Model, Predict, Prediction, Query};
+use crate::model::{Model, Part, Predict, Prediction, Query, Stream};
 use crate::posterior::Posterior;
 
 /// Rows that are projected together.
@@ -62,40 +62,25 @@ impl<K: Kernel, M: Mean, L: Response> VariationalGp<K, M, L> {
         if L::ADDITIVE { self.params.outputs[output].likelihood.moments(0.0).1 } else { 0.0 }
     }
 
-    /// Writes the mean, variance and noisy variance of the `chosen` outputs at the rows `x`.
-    fn stream(
-        &self,
-        x: MatRef<'_, f64>,
-        chosen: &[usize],
-        given: Option<MatRef<'_, f64>>,
-        [means, variances, noisy]: [&mut [f64]; 3],
-    ) -> Result<()> {
-        let copies = self.params.input.copies(Phase::Prediction);
-        let (mut block, mut spare) = (Block::default(), Spare::default());
-        for (place, &output) in chosen.iter().enumerate() {
-            let (process, q, own) = (self.process(output), &self.q[output], self.noise(output));
-            for first in (0..x.nrows()).step_by(BLOCK) {
-                let rows = x.subrows(first, BLOCK.min(x.nrows() - first));
-                let projected = block.project(&process, rows, Phase::Prediction, &mut spare);
-                projected.map_err(|error| error.in_rows_of("x", first))?;
-                let features = &block.features;
+    /// Writes the moments of the `chosen` outputs.
+    fn fill(&self, part: Part<'_>, chosen: &[usize]) -> Result<()> {
+        let (mut projection, mut spare) = (Block::default(), Spare::default());
+        part.in_blocks(BLOCK, &mut |mut block| {
+            for (place, &output) in chosen.iter().enumerate() {
+                let (process, q, noise) =
+                    (self.process(output), &self.q[output], self.noise(output));
+                projection.project(&process, block.query.x, Phase::Prediction, &mut spare)?;
+                let features = &projection.features;
                 q.spread(features.whitened.as_ref(), &mut spare.matrix, spare.par);
                 for i in 0..features.len() {
-                    let (point, row) = (first * copies + i, first + i / copies);
-                    let map = self.outcome.map(output, x.row(row));
-                    let map = map.map_err(|error| error.in_rows_of("x", row))?;
-                    let (mean, variance) =
-                        (features.mean(i, q), features.variance(i, &spare.matrix));
-                    let noise = given
-                        .map_or(own, |given| map.transform_noise(given[(point, output)], mean).0);
-                    let (latent, entry) =
-                        (map.moments(mean, variance), point * chosen.len() + place);
-                    (means[entry], variances[entry]) = (latent.mean, latent.variance);
-                    noisy[entry] = map.moments(mean, variance + noise).variance;
+                    let entry = i * chosen.len() + place;
+                    (block.mean[entry], block.noise[entry]) = (features.mean(i, q), noise);
+                    block.variance[entry] = features.variance(i, &spare.matrix);
                 }
+                block.undo_output(&self.outcome, output, place)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 
@@ -112,21 +97,11 @@ impl<K: Kernel, M: Mean, L: Response> Model for VariationalGp<K, M, L> {
         let (chosen, x) = (query.chosen(self.q.len())?, x.checked("x", self.input_width())?);
         let (x, copies) = (x.view(), self.params.input.copies(Phase::Prediction));
         let given = query.given_noise(x.nrows() * copies, self.q.len())?;
-        let (each, order) = (copies * chosen.len(), self.inducing_count() as f64);
-        let [mut mean, mut variance, mut noisy] = [(); 3].map(|()| vec![0.0; x.nrows() * each]);
-
-        let threads = threads::for_work(mean.len() as f64 * order * (2.0 * order + 100.0));
-        let share = x.nrows().div_ceil(threads).max(1);
-        let parts = mean.chunks_mut(share * each).zip(variance.chunks_mut(share * each));
-        let parts = parts.zip(noisy.chunks_mut(share * each)).enumerate();
-        let results = threads::map(parts, |(index, ((mean, variance), noisy))| {
-            let (first, rows) = (index * share, mean.len() / each);
-            let given = given.map(|given| given.subrows(first * copies, rows * copies));
-            self.stream(x.subrows(first, rows), &chosen, given, [mean, variance, noisy])
-                .map_err(|error| error.in_rows_of("x", first))
-        });
-        results.into_iter().collect::<Result<()>>()?;
-        Prediction::new(chosen.len(), mean, variance, noisy)
+        let (outputs, order) = (chosen.len(), self.inducing_count() as f64);
+        let is_affine = chosen.iter().all(|&output| self.outcome.affine(output).is_some());
+        let flops = outputs as f64 * order * (2.0 * order + 100.0);
+        Stream { x, given, copies, outputs, is_affine }
+            .predict(flops, &|part| self.fill(part, &chosen))
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {

@@ -1,3 +1,4 @@
+use faer::Mat;
 use gp_core::kernel::Kernel;
 use gp_core::linalg::{Buffer, Routines, padded};
 use gp_core::mean::Mean;
@@ -6,9 +7,9 @@ use gp_core::transform::Moments;
 use gp_core::{Error, Result};
 
 use super::{Response, VariationalGp, algebra};
-use crate::exact::remaining;
 use crate::model::{
     Differentiable, Marginal, Model, Predictor, Probe, check_gradient_lengths, check_point,
+    remaining, warmed,
 };
 
 /// The [`Predictor`] of a [`VariationalGp`]. With `M` inducing points a call costs `2 M²`
@@ -37,14 +38,9 @@ impl<K: Kernel, M: Mean, L: Response> Differentiable for VariationalGp<K, M, L> 
         let [alpha, spread] = [(); 2].map(|()| vec![0.0; self.inducing_count()]);
         let mut predictor =
             VariationalPredictor { gp: self, output: 0, alpha, probe, cross, spread };
-        // One call grows every buffer, so that not even the caller's first allocates.
-        let x = match self.params.input.undo(self.params.inducing().subrows(0, 1)) {
-            Ok(x) => x.row(0).iter().copied().collect(),
-            Err(_) => vec![1.0; self.input_width()],
-        };
         let _ = predictor.select_output(0);
-        let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
-        predictor
+        let x = self.params.input.undo(self.params.inducing().subrows(0, 1)).unwrap_or(Mat::new());
+        warmed(predictor, x.as_ref(), self.input_width())
     }
 }
 

@@ -8,10 +8,9 @@ use gp_core::transform::{Moments, OutcomeMap, Phase, Trace};
 use gp_core::{Error, Result};
 
 use super::{LinearGp, Slopes};
-use crate::exact::undo_outcomes;
 use crate::model::{
-    Differentiable, Marginal, Model, ObservationNoise, Prediction, Predictor, Query,
-    check_gradient_lengths, check_point,
+    Differentiable, Marginal, Model, ObservationNoise, Prediction, Predictor, Query, Stream,
+    check_gradient_lengths, check_point, transform_point, warmed,
 };
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
@@ -125,31 +124,18 @@ impl Model for LinearGp {
         query.chosen(1)?;
         let x = x.checked("x", self.input_width())?;
         let (x, copies) = (x.view(), self.params.input.copies(Phase::Prediction));
-        let len = x.nrows() * copies;
-        let given = query.given_noise(len, 1)?;
-        let mut moments = [self.params.mean.constant.value(), 0.0, self.own_noise()]
-            .map(|value| vec![value; len]);
-        let (mut trace, mut panel, mut noisy_mean) = Default::default();
-        for first in (0..x.nrows()).step_by(BLOCK) {
-            let raw = x.subrows(first, BLOCK.min(x.nrows() - first));
-            let entries = first * copies..(first + raw.nrows()) * copies;
-            let given = given.map(|given| given.subrows(entries.start, entries.len()));
-            let [mean, variance, noise] = moments.each_mut().map(|all| &mut all[entries.clone()]);
-            let block =
-                self.params.input.apply(raw, Phase::Prediction, &mut trace).and_then(|()| {
-                    self.add_latent(trace.output(), &mut panel, mean, variance);
-                    undo_outcomes(
-                        &self.outcome,
-                        raw,
-                        given,
-                        [mean, variance, noise],
-                        &mut noisy_mean,
-                    )
-                });
-            block.map_err(|error| error.in_rows_of("x", first))?;
-        }
-        let [mean, variance, noisy_variance] = moments;
-        Prediction::new(1, mean, variance, noisy_variance)?.with_noisy_mean(noisy_mean)
+        let given = query.given_noise(x.nrows() * copies, 1)?;
+        let (is_affine, d) = (self.outcome.affine(0).is_some(), self.slopes.mean.len() as f64);
+        Stream { x, given, copies, outputs: 1, is_affine }.predict(d * (d + 100.0), &|part| {
+            let (mut trace, mut panel) = Default::default();
+            part.in_blocks(BLOCK, &mut |mut block| {
+                self.params.input.apply(block.query.x, Phase::Prediction, &mut trace)?;
+                block.mean.fill(self.params.mean.constant.value());
+                block.noise.fill(self.own_noise());
+                self.add_latent(trace.output(), &mut panel, block.mean, block.variance);
+                block.undo_output(&self.outcome, 0, 0)
+            })
+        })
     }
 
     fn joint(&self, x: MatRef<'_, f64>, query: &Query) -> Result<Posterior<'_>> {
@@ -172,11 +158,7 @@ impl Differentiable for LinearGp {
 
     fn predictor(&self) -> LinearPredictor<'_> {
         let (trace, root) = (Trace::default(), self.slopes.mean.clone());
-        let mut predictor = LinearPredictor { gp: self, trace, root };
-        // One call grows every buffer, so that not even the caller's first allocates.
-        let x: Vec<_> = self.data.x.row(0).iter().copied().take(self.input_width()).collect();
-        let _ = predictor.with_gradients(&x, &mut x.clone(), &mut x.clone());
-        predictor
+        warmed(LinearPredictor { gp: self, trace, root }, self.data.x.as_ref(), self.input_width())
     }
 }
 
@@ -184,11 +166,7 @@ impl LinearPredictor<'_> {
     fn moments(&mut self, x: &[f64]) -> Result<Moments> {
         let Self { gp, trace, root } = self;
         let x = check_point(x, gp.input_width())?;
-        gp.params.input.apply(x, Phase::Prediction, trace)?;
-        if trace.output().nrows() != 1 {
-            let problem = "it makes several rows of one; use `predict`";
-            return Err(Error::option("input_transform", problem));
-        }
+        transform_point(&gp.params.input, x, trace)?;
         let mean = gp.scale_features(trace.output().row(0), root);
         gp.slopes.factor.solve_lower(root);
         let moments = gp.outcome.map(0, x.row(0))?.moments(mean, f64::dot(root, root));
