@@ -65,7 +65,9 @@ fn configure<B: Configure>(builder: B, [inputs, outcomes]: [u8; 2]) -> B {
         3 => builder.outcome_transform(OutcomeTransform::power(-0.5)),
         _ => builder.outcome_transform(OutcomeTransform::bilog()),
     };
-    builder.fit_options(Fit::default().on_progress(|progress| match progress.iterations {
+    let fit =
+        if inputs < 128 { Fit::default() } else { Fit::default().optimizer(Scoring::default()) };
+    builder.fit_options(fit.on_progress(|progress| match progress.iterations {
         ..8 => ControlFlow::Continue(()),
         _ => ControlFlow::Break(()),
     }))

@@ -32,6 +32,8 @@ fn exact_models() -> gp_models::Result<()> {
 fn exact_models_on_hard_inputs() {
     let (all, layout) = (HardInput::all_but(&[]), Layout::default());
     check_hard_inputs(|data| Gp::builder().fit_to(data), layout, &all);
+    let scoring = Gp::builder().fit_options(Fit::default().optimizer(Scoring::default()));
+    check_hard_inputs(|data| scoring.clone().fit_to(data), layout, &all);
     let outputs = Layout { outputs: 2, ..layout };
     check_hard_inputs(|data| Gp::builder().multi_output().fit_to(data), outputs, &all);
     // NUBO rescales nothing, so its answers depend on the units.

@@ -30,7 +30,7 @@ const MOST_BACKTRACKS: usize = 6;
 pub struct Scoring {
     /// The most steps before it hands over; 40.
     pub max_iterations: usize,
-    /// The last step is the first that promises to lower the value by less; 2e-6.
+    /// The last step is the first that promises to lower the value by less; 5e-7.
     pub tolerance: f64,
     /// The method that it hands over to.
     pub then: Lbfgs,
@@ -38,7 +38,7 @@ pub struct Scoring {
 
 impl Default for Scoring {
     fn default() -> Self {
-        Self { max_iterations: 40, tolerance: 2e-6, then: Lbfgs::default() }
+        Self { max_iterations: 40, tolerance: 5e-7, then: Lbfgs::default() }
     }
 }
 

@@ -18,11 +18,15 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
     /// Whether scoring beats L-BFGS-B. It does if the kernel has only lengthscales, with a prior,
     /// and no more of them than there are rows. Without priors it crawls along flat ridges.
     pub(super) fn suits_scoring(&self) -> bool {
+        /// With fewer, the information costs about as much as the evaluations that it saves.
+        const FEWEST_ROWS: usize = 40;
         let mut priors = Vec::new();
         self.params.kernel.visit(&Path::ROOT, &mut |_, entry| {
             priors.push(entry.settings.is_length && entry.prior.is_proper());
         });
-        priors == [true] && self.has_information() && self.params.count() <= self.data.len()
+        priors == [true]
+            && self.has_information()
+            && self.data.len() >= self.params.count().max(FEWEST_ROWS)
     }
 
     fn has_information(&self) -> bool {
