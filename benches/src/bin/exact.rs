@@ -51,9 +51,9 @@ fn untuned(comparison: &mut Comparison) -> Result<()> {
 }
 
 /// Whether peers that loop over, or store, all `n² d` differences are worth their minutes and
-/// gigabytes. Past this size BoTorch, which uses GEMM, is far ahead of them.
+/// gigabytes. On many wide rows BoTorch, which uses GEMM, is twenty times ahead of them.
 fn is_narrow(data: &Data) -> bool {
-    data.x.len().pow(2) * data.x[0].len() <= 100_000_000
+    data.x[0].len() <= 100 || data.x.len() < 100
 }
 
 fn matern(d: usize) -> Scale<Matern52> {
@@ -99,9 +99,12 @@ fn default_fit(case: &mut Case<'_>, n: usize, d: usize) -> Result<()> {
     let error = test.rmse(gp.predict(&test.x)?.mean());
     case.note(format!("log posterior {:.2}, RMSE {error:.4}", gp.log_posterior()));
     case.note(format!("{} evaluations", gp.report().evaluations));
+    case.python("BoTorch", "exact.botorch_fit", &data.with_test(&test))?;
+    if !is_narrow(&data) {
+        return Ok(());
+    }
     #[cfg(feature = "rust-peers")]
     benches::rust_peers::fit(case, &data, &test)?;
-    case.python("BoTorch", "exact.botorch_fit", &data.with_test(&test))?;
     case.python("scikit-learn", "exact.sklearn_fit", &data.with_test(&test))
 }
 

@@ -95,6 +95,23 @@ pub(super) fn invert_factor<T: Real>(
     matmul(l, lower, Accum::Replace, root.transpose(), upper, root, lower, T::of(1.0), par(n));
 }
 
+/// Writes the squared norm of each column of `L⁻¹` to `out`, which starts as zeros.
+pub(super) fn inverse_diagonal<T: Real>(l: Factor<'_, T>, spare: &mut [T], out: &mut [T]) {
+    let Factor { entries, stride, order: n, .. } = l;
+    if n <= LARGEST_PANEL {
+        panel::invert_transposed(l, spare);
+        for (j, column) in spare.chunks(stride).take(n).enumerate() {
+            T::add_product(out, &column[..=j], column);
+        }
+        return;
+    }
+    let l = MatRef::from_column_major_slice_with_stride(entries, n, n, stride);
+    triangular_inverse::invert_lower_triangular(square(spare, stride, n), l, par(n));
+    for (j, (out, column)) in out.iter_mut().zip(spare.chunks(stride)).enumerate() {
+        *out = T::of(T::dot(&column[j..n], &column[j..n]));
+    }
+}
+
 pub(super) fn solve_matrix<T: Real>(
     l: MatRef<'_, T>,
     transposed: bool,

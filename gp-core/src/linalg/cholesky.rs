@@ -149,6 +149,17 @@ impl<T: Real> Cholesky<T> {
         MatMut::from_column_major_slice_with_stride_mut(&mut self.entries, n, n, self.stride)
     }
 
+    /// The diagonal of `A⁻¹`, in half the operations of [`Self::invert`].
+    pub fn inverse_diagonal(&self) -> Vec<T> {
+        let mut diagonal = vec![T::of(0.0); self.order];
+        T::inverse_diagonal(
+            self.view(),
+            Buffer::default().sized(self.entries.len()),
+            &mut diagonal,
+        );
+        diagonal
+    }
+
     /// Appends the rows `[below, corner]`, where `below` is `k x n` and `corner` has order `k`.
     pub fn append(&mut self, below: MatRef<'_, T>, corner: &Self) {
         let (old, n) = (self.order, self.order + corner.order);
@@ -307,9 +318,12 @@ mod tests {
         x.col_iter_mut().for_each(|column| grown.solve(crate::linalg::contiguous_mut(column)));
         assert_close(&x, &Mat::identity(n - 1, n - 1));
 
+        let diagonal = factor.inverse_diagonal();
         let inverse = factor.invert(&mut Buffer::default());
         let inverse = Mat::from_fn(n, n, |i, j| inverse[(i.max(j), i.min(j))]);
         assert_close(&(&a * &inverse), &Mat::identity(n, n));
+        let column = |entry: &dyn Fn(usize) -> T| Mat::from_fn(n, 1, |i, _| entry(i));
+        assert_close(&column(&|i| diagonal[i]), &column(&|i| inverse[(i, i)]));
     }
 
     #[test]

@@ -91,6 +91,8 @@ routines! {
     #[doc(hidden)]
     fn blocked::invert_factor(l: &mut [Self], spare: &mut [Self], stride: usize, reciprocals: &[Self], n: usize);
     #[doc(hidden)]
+    fn blocked::inverse_diagonal(l: panel::Factor<'_, Self>, spare: &mut [Self], out: &mut [Self]);
+    #[doc(hidden)]
     fn blocked::solve_matrix(l: MatRef<'_, Self>, transposed: bool, x: MatMut<'_, Self>, par: Par);
     #[doc(hidden)]
     fn panel::solve_rows(l: panel::Factor<'_, Self>, x: &mut [Self], rows: usize);

@@ -16,8 +16,8 @@ use crate::model::{Prediction, Query, Stream, remaining};
 pub(super) const PANEL: usize = 48;
 /// Below this many, a panel would be mostly padding and points go one by one.
 pub(super) const FEWEST_IN_PANEL: usize = 5;
-/// Rows that are transformed together.
-const BLOCK: usize = 8 * PANEL;
+/// Entries of a query that are transformed together, so that their stages stay in the cache.
+const BLOCK: usize = 8192;
 
 /// One thread's buffers.
 struct Buffers<K: Kernel, T: Real> {
@@ -34,7 +34,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         Stream { x, given, copies, outputs: 1, is_affine }.predict(n * (n + 100.0), &|part| {
             let (mut trace, points, cross, workspace) = Default::default();
             let buffers = &mut Buffers { points, cross, workspace };
-            part.in_blocks(BLOCK, &mut |mut block| {
+            part.in_blocks((BLOCK / (PANEL * x.ncols())).clamp(1, 8) * PANEL, &mut |mut block| {
                 self.params.input.apply(block.query.x, Phase::Prediction, &mut trace)?;
                 self.params.mean.fill(trace.inputs(), block.mean)?;
                 self.noise_at(trace.inputs(), block.noise)?;

@@ -91,14 +91,11 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
     /// Predicts each observation from all the others, in `O(n³)` for all together. Parameters and
     /// transforms stay as they were fitted on all rows.
     pub fn leave_one_out(&self) -> Result<HeldOut> {
-        let mut factor = self.factor.clone();
-        let precision = factor.invert(&mut Buffer::default());
-        self.held_out(self.solution.alpha[..self.data.len()].iter().enumerate().map(
-            |(i, alpha)| {
-                let variance = precision[(i, i)].widen().recip();
-                (alpha.widen() * variance, variance)
-            },
-        ))
+        let rows = self.solution.alpha.iter().zip(self.factor.inverse_diagonal());
+        self.held_out(rows.map(|(alpha, precision)| {
+            let variance = precision.widen().recip();
+            (alpha.widen() * variance, variance)
+        }))
     }
 
     /// [`Self::leave_one_out`], holding out together all rows that have the same entry in `groups`:
