@@ -121,7 +121,10 @@ fn predict(case: &mut Case<'_>, n: usize, d: usize, q: usize) -> Result<()> {
     benches::rust_peers::predict(case, &data, &queries, lengthscale(d))?;
     let arguments =
         json!({"x": data.x, "y": data.y, "lengthscale": lengthscale(d), "queries": queries});
-    case.python("BoTorch", "exact.botorch_predict", &arguments)?;
+    // BoTorch copies the training rows for each point.
+    if n * d * q <= 100_000_000 {
+        case.python("BoTorch", "exact.botorch_predict", &arguments)?;
+    }
     case.python("scikit-learn", "exact.sklearn_predict", &arguments)
 }
 

@@ -11,7 +11,7 @@ use gp_core::transform::{InputTransforms, OutcomeMap, Phase, Trace};
 use gp_core::{Error, Real, Result, threads};
 
 use super::Gp;
-use super::marginals::{FEWEST_IN_PANEL, PANEL};
+use super::marginals::{FEWEST_IN_PANEL, PANEL, panel_for};
 use crate::model::{Model, ObservationNoise, Query};
 use crate::posterior::{Gaussian, Posterior, check_covariance_fits};
 
@@ -38,8 +38,8 @@ fn whiten<T: Real>(factor: &Cholesky<T>, mut x: MatMut<'_, T>) {
     }
     threads::map(parts, |mut part| {
         let mut buffer = Buffer::default();
-        for first in (0..part.ncols()).step_by(PANEL) {
-            let len = PANEL.min(part.ncols() - first);
+        for first in (0..part.ncols()).step_by(panel_for::<T>(n)) {
+            let len = panel_for::<T>(n).min(part.ncols() - first);
             let (mut columns, rows) = (
                 part.as_mut().subcols_mut(first, len),
                 len.next_multiple_of(Cholesky::<T>::ROW_MULTIPLE),

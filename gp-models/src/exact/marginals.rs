@@ -16,8 +16,15 @@ use crate::model::{Prediction, Query, Stream, remaining};
 pub(super) const PANEL: usize = 48;
 /// Below this many, a panel would be mostly padding and points go one by one.
 pub(super) const FEWEST_IN_PANEL: usize = 5;
-/// Entries of a query that are transformed together, so that their stages stay in the cache.
-const BLOCK: usize = 8192;
+/// Rows that are transformed together.
+const BLOCK: usize = 8 * PANEL;
+const LARGE_PANEL: usize = 4 * PANEL;
+
+/// The points to whiten together. Each panel reads the whole factor, so one that outgrows the cache
+/// takes larger panels.
+pub(super) fn panel_for<T>(order: usize) -> usize {
+    if order * order * size_of::<T>() > 1 << 24 { LARGE_PANEL } else { PANEL }
+}
 
 /// One thread's buffers.
 struct Buffers<K: Kernel, T: Real> {
@@ -34,7 +41,7 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         Stream { x, given, copies, outputs: 1, is_affine }.predict(n * (n + 100.0), &|part| {
             let (mut trace, points, cross, workspace) = Default::default();
             let buffers = &mut Buffers { points, cross, workspace };
-            part.in_blocks((BLOCK / (PANEL * x.ncols())).clamp(1, 8) * PANEL, &mut |mut block| {
+            part.in_blocks(BLOCK, &mut |mut block| {
                 self.params.input.apply(block.query.x, Phase::Prediction, &mut trace)?;
                 self.params.mean.fill(trace.inputs(), block.mean)?;
                 self.noise_at(trace.inputs(), block.noise)?;
@@ -53,13 +60,13 @@ impl<K: Kernel, M: Mean, L: Likelihood, T: Real> Gp<K, M, L, T> {
         variance: &mut [f64],
     ) -> Result<()> {
         let (Buffers { points, cross, workspace }, n) = (buffers, self.data.len());
-        let whitened = &self.solution.whitened;
-        for first in (0..x.len()).step_by(PANEL) {
-            let len = PANEL.min(x.len() - first);
+        let (whitened, panel) = (&self.solution.whitened, panel_for::<T>(n));
+        let [mut prior, mut shift, mut explained] = [[T::of(0.0); LARGE_PANEL]; 3];
+        for first in (0..x.len()).step_by(panel) {
+            let len = panel.min(x.len() - first);
             self.covariance
                 .prepare(x.rows(first, len), points)
                 .map_err(|error| error.in_rows_of("x", first))?;
-            let [mut prior, mut shift, mut explained] = [[T::of(0.0); PANEL]; 3];
             self.covariance.fill_diagonal(points, &mut prior, workspace.scratch());
             if len < FEWEST_IN_PANEL {
                 let cross = cross.sized(len * padded(n));
