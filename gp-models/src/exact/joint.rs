@@ -29,7 +29,8 @@ fn whiten<T: Real>(factor: &Cholesky<T>, mut x: MatMut<'_, T>) {
         return factor.solve_lower_matrix(x);
     }
     let share = q.div_ceil(threads::for_work((n as f64).powi(2) * q as f64));
-    let mut parts = Vec::new();
+    // A thread pays for whole vectors of points, however few it has.
+    let (share, mut parts) = (share.next_multiple_of(Cholesky::<T>::ROW_MULTIPLE), Vec::new());
     while x.ncols() > 0 {
         let len = share.min(x.ncols());
         let (part, rest) = x.split_at_col_mut(len);
