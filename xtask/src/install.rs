@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -13,20 +14,18 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// against the last commit by its git URL. The crate derives a kernel with one dependency.
 pub fn install() -> Result<()> {
     let target = root().join("target/install");
-    // Unpacked sources keep their version and date, so an older build would pass for fresh.
-    for stale in ["package", "debug/.fingerprint"].map(|folder| target.join(folder)) {
-        let entries = stale.read_dir().into_iter().flatten().flatten();
-        for entry in
-            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("gp-models"))
-        {
-            fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()))?;
-        }
+    // The first crate below verifies the packages. Cargo's own verification would reuse whatever
+    // it once unpacked under the same version.
+    let package = "package --workspace --exclude benches --exclude xtask --no-verify --allow-dirty";
+    run(cargo(package).arg("--target-dir").arg(&target))?;
+    let folder = tempfile::tempdir()?;
+    for name in ["gp-models", "gp-models-core", "gp-models-derive"] {
+        let archive = target.join(format!("package/{name}-{VERSION}.crate"));
+        run(Command::new("tar").arg("-xzf").arg(archive).current_dir(folder.path()))?;
     }
-    run(cargo("package --workspace --exclude benches --exclude xtask --allow-dirty --target-dir")
-        .arg(&target))?;
 
     let unpacked = |name: &str| {
-        format!("{name} = {{ path = {:?} }}\n", target.join(format!("package/{name}-{VERSION}")))
+        format!("{name} = {{ path = {:?} }}\n", folder.path().join(format!("{name}-{VERSION}")))
     };
     let patches = ["gp-models-core", "gp-models-derive"].map(unpacked).concat();
     newcomer(&format!("{}\n[patch.crates-io]\n{patches}", unpacked("gp-models")), &target)?;
